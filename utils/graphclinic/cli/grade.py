@@ -18,13 +18,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--csv", metavar="FILE", type=Path, help="the marks go here")
     parser.add_argument("--list", action="store_true", help="show who was found, and run nothing")
     parser.add_argument(
-        "--roster", metavar="FILE.csv", type=Path, help="the class, to settle whose work is whose"
+        "--roster",
+        metavar="FILE.csv",
+        type=Path,
+        help="a list of the class, or Moodle's grading worksheet, to settle whose work is whose",
     )
     parser.add_argument("--only", metavar="1.1,1.2", help="the exercises or labs that were set")
     parser.add_argument(
         "--gradebook",
         choices=("canvas", "moodle"),
-        help="also write a file for that platform to import, beside FILE",
+        help="also write a file for that platform to import, beside FILE (moodle needs --roster)",
     )
     parser.add_argument(
         "--feedback",

@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 
 from graphclinic.errors import ClinicError
 from graphclinic.exercises.sheets import Sheet
+from graphclinic.grading import moodle, names
+from graphclinic.grading.archives import Parts
+from graphclinic.grading.bundles import Bundle
 from graphclinic.grading.marks import Result
 from graphclinic.grading.roster import Person
 from graphclinic.grading.students import Student
 from graphclinic.grading.syllabus import Syllabus
 
-Totals = dict[Sheet, int | None]  # None leaves the cell empty
+Totals = dict[Sheet, int | None]  # None where the total is not known yet
 
 
 @dataclass
@@ -18,6 +21,17 @@ class Gradebook:
     rows: list[Sequence[object]]
     advice: str
     omissions: list[str] = field(default_factory=list)
+
+    def add_if_complete(self, student: Student, cells: Sequence[str], points: Totals) -> None:
+        """Both gradebooks take an empty cell for "no mark", which erases an existing mark."""
+        if unknown := [f"lab {lab.number}" for lab, total in points.items() if total is None]:
+            self.omissions.append(
+                f"{student.name} has no mark yet for {', '.join(unknown)}, and is left out, "
+                "because an empty cell would erase an existing mark. Settle that and run again, "
+                "or export the other labs with --only."
+            )
+        else:
+            self.rows.append([*cells, *points.values()])
 
 
 def _person(student: Student) -> Person:
@@ -32,15 +46,53 @@ def _canvas_ids(student: Student, lists_canvas_ids: bool = True) -> tuple[str, s
     return next(iter(student.ids("Canvas")), id), number, person.login or person.email
 
 
-def _participants(student: Student, syllabus: Syllabus) -> dict[str, list[Sheet]]:
-    """Moodle's numbers for a student, one for each assignment, and the labs under each."""
-    found = {
-        bundle.stamp.id: [lab for lab in syllabus if lab.number in bundle.labs]
-        for bundle in student.bundles
-        if bundle.stamp and bundle.origin == "Moodle"
-        if not bundle.labs or any(lab.number in bundle.labs for lab in syllabus)
+def _personal_folders(students: Sequence[Student]) -> set[Bundle]:
+    """Returns the Moodle folders whose number is known to be their owner's, and not a group's.
+
+    The worksheet confirms a number directly. Otherwise every folder in the download must have its
+    owner's name on the roster, because a single group may be named after a person.
+    """
+    folders = [(b, s.person) for s in students for b in s.bundles if b.origin == "Moodle"]
+    confirmed = {b for b, person in folders if person and moodle.is_participant(b, person)}
+    doubtful = {
+        bundle.scope
+        for bundle, person in folders
+        if bundle not in confirmed
+        if not (person and names.same_spelling(bundle.label.key, person.words))
     }
-    if not student.ids("Moodle") and (number := _person(student).participant):
+    return confirmed | {bundle for bundle, _ in folders if bundle.scope not in doubtful}
+
+
+def _group_downloads(students: Sequence[Student], syllabus: Syllabus) -> set[Parts]:
+    return {
+        moodle.download_of(file)
+        for student in students
+        for bundle in student.bundles
+        if bundle.origin == "Moodle group"
+        for file in bundle.files
+        if any(lab in syllabus for lab in file.labs)
+    }
+
+
+def _participants(
+    student: Student, syllabus: Syllabus, personal: set[Bundle], one_group_assignment: bool
+) -> dict[str, list[Sheet]]:
+    """Returns the student's Moodle numbers, one for each assignment, and the labs under each."""
+
+    def labs_of(bundles: Sequence[Bundle]) -> list[Sheet]:
+        return [lab for lab in syllabus if any(lab.number in bundle.labs for bundle in bundles)]
+
+    found = {
+        bundle.stamp.id: labs_of([bundle])
+        for bundle in student.bundles
+        if bundle.stamp and bundle in personal and (labs_of([bundle]) or not bundle.labs)
+    }
+    number = _person(student).participant
+    # A group's work goes under the member's number, which belongs to the worksheet's assignment.
+    group_labs = labs_of([b for b in student.bundles if b.origin == "Moodle group"])
+    if number and group_labs and one_group_assignment:
+        return {number: group_labs} | found
+    if number and not group_labs and not student.ids("Moodle"):
         found[number] = []
     if len(student.ids("Moodle")) <= 1:  # what came by another way was for this assignment
         return {number: labs or list(syllabus) for number, labs in found.items()}
@@ -48,7 +100,7 @@ def _participants(student: Student, syllabus: Syllabus) -> dict[str, list[Sheet]
 
 
 def _has_participants(students: Sequence[Student]) -> bool:
-    return any(student.ids("Moodle") or _person(student).participant for student in students)
+    return bool(_personal_folders(students)) or any(_person(s).participant for s in students)
 
 
 def _account(student: Student) -> tuple[str, str, str]:
@@ -65,8 +117,9 @@ def check_ids(platform: str, students: Sequence[Student]) -> None:
     has_accounts = any(any(_account(student)) for student in students)
     if platform == "moodle" and not (_has_participants(students) or has_accounts):
         raise ClinicError(
-            "--gradebook moodle needs Moodle's ids, and these files have none. Grade Moodle's "
-            "own download, or give its grading worksheet or list of participants as --roster"
+            "--gradebook moodle needs Moodle's ids. Give the assignment's grading worksheet or "
+            "the list of participants as --roster. A download alone is not enough, because the "
+            "number in a folder's name may be a group's, and its marks would go to the wrong person"
         )
 
 
@@ -93,21 +146,23 @@ def _canvas(totals: dict[Student, Totals], syllabus: Syllabus) -> Gradebook:
     for student, points in totals.items():
         person, ids = _person(student), _canvas_ids(student, agree)
         if any(ids):
-            book.rows.append([person.name, *ids, person.section, *points.values()])
+            book.add_if_complete(student, [person.name, *ids, person.section], points)
         else:  # Canvas would go by the name, and take the first who has it
             book.omissions.append(f"{student.name} has no Canvas id, and is not in the gradebook")
     return book
 
 
 def _moodle_worksheet(totals: dict[Student, Totals], syllabus: Syllabus) -> Gradebook:
-    """Moodle passes over the rows of other assignments, so one file serves them all."""
+    """Moodle skips empty grades and other assignments' rows, so one file serves them all."""
     heading = ["Identifier", "Full name", "Grade", "Maximum Grade", "Last modified (grade)"]
     advice = (
         "Upload it as each assignment's grading worksheet. Its maximum grade must be the file's."
     )
     book = Gradebook([[*heading, *_headings(syllabus)]], advice)
+    personal = _personal_folders(list(totals))
+    one_group_assignment = len(_group_downloads(list(totals), syllabus)) <= 1
     for student, points in totals.items():
-        participants = _participants(student, syllabus)
+        participants = _participants(student, syllabus, personal, one_group_assignment)
         for number, labs in participants.items():
             known = [total for lab in labs if (total := points[lab]) is not None]
             grade = sum(known) if labs and len(known) == len(labs) else None
@@ -117,7 +172,8 @@ def _moodle_worksheet(totals: dict[Student, Totals], syllabus: Syllabus) -> Grad
             if len(labs) > 1:
                 book.advice = f"{advice} Some grades add up several labs: --only can choose one."
         book.omissions += [
-            f"{student.name} has no Moodle number for lab {lab.number}, which is left out"
+            f"{student.name} has no Moodle number for lab {lab.number}, which is left out. "
+            "Grade that assignment's download alone, with its grading worksheet as --roster."
             for lab in syllabus
             if any(lab.number in bundle.labs for bundle in student.bundles)
             if not any(lab in labs for labs in participants.values())
@@ -133,7 +189,7 @@ def _moodle_accounts(totals: dict[Student, Totals], syllabus: Syllabus) -> Grade
     )
     for student, points in totals.items():
         if account := _account(student)[column]:
-            book.rows.append([student.name, account, *points.values()])
+            book.add_if_complete(student, [student.name, account], points)
         else:  # Moodle would give this row's marks to the student above
             book.omissions.append(f"{student.name} has no {key}, and is not in the gradebook")
     return book

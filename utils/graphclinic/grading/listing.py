@@ -7,9 +7,9 @@ from graphclinic.grading.classroom import strays
 from graphclinic.grading.students import Class, Student
 
 _HOW_TO_SETTLE = (
-    "--list shows who was found, and runs nothing. To settle whose work is whose, give "
-    "--roster FILE.csv\nwith a `name` column, and a student's files or folder under `files` where "
-    "the name is not enough."
+    "Nothing is joined on a guess. To settle whose work is whose, give --roster FILE.csv with a "
+    "`name` column.\nWhere a name is not enough, add the student's files or folder in a `files` "
+    "column, separated by `;`.\n--list shows the paths and the result, and runs nothing."
 )
 
 

@@ -1,4 +1,9 @@
-"""The person in a name that somebody typed, once the lab, the copy and the version are gone."""
+"""Reads a student's name from a file or folder name that somebody typed.
+
+Only text that cannot be part of a person's name is removed: a numbered lab, a lab's full title, a
+copy marker, a numbered version or a date. Ordinary words stay, because "New", "Work" and "My" are
+also names.
+"""
 
 import re
 import unicodedata
@@ -7,132 +12,124 @@ from functools import cache, cached_property
 
 from graphclinic.exercises.sheets import sheets
 
+Words = tuple[str, ...]
+
 _GAP = r"[ _.-]*"
 _HUMP = r"(?-i:(?<=[a-z])(?=[A-Z]))"
 _START, _END = rf"(?:(?<![^\W_])|{_HUMP})", rf"(?:(?![^\W_])|{_HUMP})"
-_ENDING = r"\.(?:ipynb|zip|json|txt|py|pdf|html?|docx?|rar|7z|tar|tgz|gz)(?![^\W_])"
+_SEPARATORS = " _-–—.,+"
+_ENDING = r"\.ipynb(?![^\W_])|\.(?:zip|json|txt|py|pdf|html?|docx?|rar|7z|tgz|tar(?:\.\w+)?)$"
 _TASK = (
-    "labs?|labor|laboratorio|hw|homework|assignments?|exercises?|week|unit|task|worksheet|übung"
-    "|uebung|aufgabe|blatt|tarea|pr[aá]ctica|devoir|лаб|лаба|лабораторная"
+    "lab|laboratorio|hw|homework|assignment|exercise|week|worksheet|übung|uebung|aufgabe"
+    "|pr[aá]ctica|devoir|лаб|лаба|лабораторная|实验|實驗|作业|作業|課題|과제|실습"
 )
-_COPY = (
+# It may follow Chinese text without a gap, but `colab1` holds no lab.
+NUMBERED_LAB = rf"(?:(?<![a-zà-ɏа-я])|{_HUMP})(?:{_TASK})[ _#-]?\d\d?(?!\d)"
+_COPY_OF = (
     "(?:yet )?(?:another )?copy of|копия блокнота|копія записника|kopia notatnika"
     "|kopie (?:von|van)|c[oó]pia (?:de|di|do)|copie de|kopi a[fv]|kopia av|bản sao của"
-    "|עותק של|نسخة من|copy ?\\d*|kopie|c[oó]pia|copie|kopia|копия|копія|kopyası|salinan"
-).replace(" ", _GAP)
-_UNSPACED = r"的?副本|の?コピー|의[ _]사본|(?:实验|實驗|作业|作業|課題|과제|실습)[ _]?\d?(?!\d)"
-_VERSION = (
-    r"(?:v|ver|version|rev|try|attempt|draft|final)[ _-]?\d\d?|version|attempt|try|draft|final"
-    r"|first|second|new|old|latest|fixed|corrected|revised|updated|edited|backup|late"
-    r"|resubmi(?:ssions?|t|tted)|untitled\d*|notebooks?"
+    "|עותק של|نسخة من"
+).replace(" ", "[ _]")
+_COPY = (
+    rf"(?:^|(?<= - ))(?:(?:{_COPY_OF})[ _])+|-copy\d+$| - (?:copy|kopie|copie|c[oó]pia|копия)"
+    r"(?=(?: \(\d+\))?$)|\(\d\d?\)|的?副本|の?コピー|의[ _]사본"
 )
-_DONE = "solutions?|solved|answers?|completed?|done|my|mine|work"
-_COLLECTION = (
-    "submissions?|submitted|downloads?|responses|gradebook|classroom|class|students|archive|files"
-    "|uploads|abgaben|entregas|canvas|moodle|blackboard|colab|tensorflow|workspace"
-    r"|graph[ _-]?clinic|(?:machine|deep)[ _-]?learning"
-    r"|(?:fall|autumn|spring|summer)[ _-]?(?:20)?\d\d"
-)
+_VERSION = r"v\d\d?|(?:version|attempt|draft|final)[ _-]?\d\d?"
 _DATE = r"\d{8}T\d{6}Z(?:-\d+)*|20\d\d-\d\d-\d\d(?:[ _T-]\d\d(?:[-.:]\d\d){1,2})?"
-_SEPARATORS = " _-–—.,+"
 
-PARTICIPANT = "participante?|teilnehmer(?:/?in)?|deelnemer|deltagare|partecipante"
-_ROLE = re.compile(rf"{PARTICIPANT}|student|user|learner|group|team|anon|name|your|s|id", re.I)
-_GENERIC = re.compile(
-    r"main|tests?|scratch(?:pad)?|code|project|report|script|part|good|bad|right|wrong|other|extra"
-    r"|experiments?|notes|data|datasets?|images|img|figures|utils|helpers?|common|src|venv|starter"
-    r"|template|instructions|handout|rubric|readme|index|[a-z]|\d"
+# `label` removes none of the following words. They only help to judge a whole name.
+_REMARK = (
+    r"(?:lab|solution|answer|notebook|submission)s?|untitled\d*|final|draft|latest|fixed|corrected"
+    "|revised|updated|edited|backup|copy|solved|completed?"
 )
-_SECTION = r"(?:section|sec|period|cohort|tutorial|group|gruppe|grupo)[ _-]?(?:\d+|[a-z])"
-_COURSE_CODE = r"[A-Za-z]{2,5}[ _-]?\d{3,4}[A-Za-z]?"
+_GENERIC = (
+    rf"{_REMARK}|(?:{_TASK}|test|experiment|helper|note)s?|old|main|scratch|code|project|report"
+    "|script|other|extra|data|datasets?|images|img|figures|utils|common|src|venv|starter|template"
+    "|instructions|handout|rubric|readme|index|student|name|yourname"
+)
+_EVERYDAY = "my|mine|new|work|done|first|second|last|late|good|best"
+_COLLECTION = (
+    rf"(?:{_TASK}|submission|download|upload|notebook)s?|submitted|late|responses|gradebook|class"
+    "|classroom|students|archive|files|abgaben|entregas|canvas|moodle|blackboard|colab|workspace"
+    r"|graph ?clinic|(?:fall|autumn|spring|summer|winter) ?(?:20)?\d\d"
+    r"|(?:section|period|cohort|tutorial) (?:\d+|[a-z])"
+)
+COURSE_CODE = r"[A-Z]{2,5}[ _-]?\d{3,4}[A-Z]?"
 
 
 @cache
 def _lab() -> str:
     titles = [text for s in sheets() for text in (s.stem, s.title, s.stem.partition("_")[2])]
-    phrases = {_GAP.join(re.findall(r"[^\W_]+", title)) for title in titles}
-    topics = {word for s in sheets() for word in s.stem.split("_") if len(word) > 3}
-    topics -= {"tensorflow", "runs", "your", "code"}  # alone, these are no sign of lab 0
-    whole = "|".join(sorted(phrases | topics, key=lambda phrase: (-len(phrase), phrase)))
-    start = rf"(?:(?<![a-zà-ɏа-я])|{_HUMP})"  # 张三lab1 has no gap, and colab1 has no lab
-    numbers = "|".join(str(s.number) for s in sheets() if s.number > 9)
-    return rf"{start}(?:{_TASK})[ _#-]?(?:{numbers}|0?\d)(?!\d)|{_START}(?:{whole}|{_TASK}){_END}"
+    phrases = {_GAP.join(parts) for title in titles if len(parts := words(title)) > 1}
+    longest_first = "|".join(sorted(phrases, key=lambda phrase: (-len(phrase), phrase)))
+    return rf"{NUMBERED_LAB}|{_START}(?:{longest_first}){_END}"
 
 
 @cache
-def _noise() -> re.Pattern[str]:
-    words = f"{_COPY}|{_VERSION}|{_DONE}|{_COLLECTION}|{_DATE}"
-    return re.compile(rf"{_lab()}|{_START}(?:{words}){_END}|{_UNSPACED}|\(\d\d?\)", re.I)
-
-
-@cache
-def words(text: str) -> tuple[str, ...]:
-    """In lower case. Unlike `\\w`, it keeps the vowel signs of Hindi or Thai."""
-    text = re.sub(_HUMP, " ", unicodedata.normalize("NFKC", text)).casefold()
+def words(text: str) -> Words:
+    """Splits into lower-case words. Unlike `\\w`, it keeps the vowel signs of Hindi or Thai."""
+    text = re.sub(_HUMP, " ", unicodedata.normalize("NFKC", text)).lower()
     text = re.sub("['’]", "", text)
     kept = (c if unicodedata.category(c)[0] in "LMN" else " " for c in text)
     return tuple("".join(kept).split())
 
 
 def unaccented(text: str) -> str:
-    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text))
+    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text.casefold()))
     return unicodedata.normalize("NFC", bare).translate(str.maketrans("øłđı", "oldi"))
 
 
-def spellings(parts: tuple[str, ...]) -> set[str]:
-    """Without gaps, and with the family name at either end."""
-    return {"".join(parts[i:] + parts[:i]) for i in range(len(parts))}
-
-
-def runs(parts: tuple[str, ...]) -> set[tuple[str, ...]]:
-    return {parts[i:j] for i in range(len(parts)) for j in range(i + 1, len(parts) + 1)}
+@cache
+def plain(parts: Words) -> Words:
+    return tuple(map(unaccented, parts))
 
 
 @cache
-def is_role(text: str) -> bool:
-    """Whether it says only "student" or the like, numbers apart."""
-    return all(_ROLE.fullmatch(word) for word in words(re.sub(r"\d", " ", text)))
+def spellings(parts: Words) -> set[str]:
+    """Returns the name without gaps or accents, with the family name at either end."""
+    return {"".join(plain(parts[i:] + parts[:i])) for i in range(len(parts))}
+
+
+def same_spelling(one: Words, two: Words) -> bool:
+    """Whether two names differ only in accents, gaps or the order of their words."""
+    return "".join(plain(one)) in spellings(two) or sorted(plain(one)) == sorted(plain(two))
+
+
+def runs(parts: Words) -> set[Words]:
+    return {parts[i:j] for i in range(len(parts)) for j in range(i + 1, len(parts) + 1)}
+
+
+def is_remark(word: str) -> bool:
+    """Whether a word such as `final` or `cs101` describes the file, and not its author."""
+    return re.fullmatch(f"{_REMARK}|{COURSE_CODE}", word, re.I) is not None
+
+
+def is_everyday(parts: Words) -> bool:
+    """Whether it may be a name or just a description, as with `My` or `new work`."""
+    return all(re.fullmatch(f"{_EVERYDAY}|{_GENERIC}", word) for word in parts) and bool(parts)
 
 
 def is_generic(text: str) -> bool:
-    """Whether anyone might call a file so."""
-    return all(_GENERIC.fullmatch(word) for word in words(text))
+    """Whether any student might give a file this name, as with `final` or `Untitled3`."""
+    return all(re.fullmatch(_GENERIC, word) for word in words(text)) and bool(words(text))
 
 
-def is_course_code(text: str) -> bool:
-    """By shape alone, which many a username has too."""
-    return re.fullmatch(_COURSE_CODE, text) is not None
-
-
-def is_section(text: str) -> bool:
-    return re.search(rf"{_START}{_SECTION}{_END}", text, re.I) is not None
-
-
-def says_only_done(text: str) -> bool:
-    return re.fullmatch(_DONE, text, re.I) is not None
-
-
-def after_the_lab(text: str) -> str:
-    """What follows the first mention of a lab by its number, or all of it."""
-    return re.split(rf"{_START}(?:{_TASK})[ _#-]?\d\d?", text, maxsplit=1, flags=re.I)[-1]
+def is_collection(text: str) -> bool:
+    """Whether a folder of this name holds a class's work, as with `downloads` or `Section A`."""
+    return re.fullmatch(_COLLECTION, " ".join(words(text))) is not None
 
 
 @dataclass(frozen=True)
 class Label:
-    """`CS101_lab1_ada (2).ipynb` has the pieces `CS101` and `ada`."""
+    """The name that a file or folder carries. `lab1_ada (2).ipynb` has the text `ada`."""
 
-    pieces: tuple[str, ...]
-    names_a_lab: bool
-
-    @property
-    def text(self) -> str:
-        return " ".join(self.pieces)
+    text: str
+    names_a_lab: bool = False
 
     @cached_property
-    def key(self) -> tuple[str, ...]:
-        family, comma, given = self.text.partition(",")
-        ordered = words(f"{given} {family}" if comma else self.text)
-        return ordered or self.pieces
+    def key(self) -> Words:
+        """Two names are identical if their keys are: case and separators do not count."""
+        return words(self.text) or tuple(self.text.split())
 
 
 def without_ending(name: str) -> str:
@@ -142,17 +139,8 @@ def without_ending(name: str) -> str:
 @cache
 def label(name: str) -> Label:
     stem = without_ending(name)
-    pieces = _noise().split(stem)
+    pieces = re.split(rf"{_lab()}|{_COPY}|{_START}(?:{_VERSION}|{_DATE}){_END}", stem, flags=re.I)
     if len(pieces) > 1:
-        trimmed = (re.sub(r"^[)\]]|[(\[]$", "", p.strip(_SEPARATORS)) for p in pieces)
+        trimmed = (re.sub(r"^[)\]]|[(\[]$", "", piece.strip(_SEPARATORS)) for piece in pieces)
         pieces = [piece.strip(_SEPARATORS) for piece in trimmed if words(piece)]
-    # A form adds the sender's name to a file that often has it already.
-    pieces = [part for piece in pieces for part in piece.split(" - ") if part.strip()]
-    kept = [
-        piece
-        for i, piece in enumerate(pieces)
-        if not any(set(words(piece)) <= set(words(later)) for later in pieces[i + 1 :])
-    ]
-    named = Label(tuple(kept), re.search(_lab(), stem, re.I) is not None)
-    nobody = words(named.text) and is_role(named.text) and not re.search(r"\d", named.text)
-    return Label((), named.names_a_lab) if nobody and kept != [stem] else named
+    return Label(" ".join(pieces), re.search(_lab(), stem, re.I) is not None)

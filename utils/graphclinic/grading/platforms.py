@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from os.path import commonprefix
 
 from graphclinic.grading import names
 from graphclinic.grading.inventory import File
@@ -16,7 +15,7 @@ _NO_DATE = (
 _YEAR = r"20[23]\d"
 _UPLOAD = r"(?:(?P<upload>[1-9]\d+)_|(?=(?:link|text)\.html$))"
 _PATTERNS = [
-    ("Moodle", r"(?P<name>.+?)_(?P<id>\d+)_assignsubmission_(?:[a-z]+_?)?"),
+    ("Moodle", r"(?P<name>.+?)(?:_(?P<id>\d+))?_assignsubmission_(?:[a-z]+_?)?"),
     ("Blackboard", rf"(?P<name>.+?_.+?)_(?i:{_ATTEMPT})_\d{{4}}(?:-\d\d){{5}}_?"),
     ("Brightspace", r"(?P<id>\d+)-\d+ ?- (?P<name>.+?) ?- (?:.+? - )?"),
     ("anonymous", rf"(?:LATE_)?(?P<name>anon_(?:LATE_)?(?P<id>[A-Za-z0-9]{{5}}))_{_UPLOAD}"),
@@ -31,7 +30,7 @@ class Stamp:
 
     platform: str
     name: str
-    id: str  # Moodle's and an anonymous one hold for one assignment only
+    id: str  # an anonymous id holds for one assignment only; for Moodle's, see moodle.py
     upload: str
     depth: int  # which part of the path has it
     prefix: str
@@ -48,53 +47,42 @@ def _stamp(file: File) -> Stamp | None:
             if found := re.match(pattern, part):
                 name, fields = found["name"].replace("anon_LATE_", "anon_"), found.groupdict("")
                 id, upload = fields.get("id", ""), fields.get("upload", "")
-                is_term = names.is_course_code(name) and re.fullmatch(_YEAR, id)
-                if platform == "Canvas" and (is_term or names.label(name).names_a_lab):
+                is_term = re.fullmatch(f"{names.COURSE_CODE}_{_YEAR}", f"{name}_{id}", re.I)
+                is_title = names.label(name).names_a_lab or names.is_generic(name)
+                if platform == "Canvas" and (is_term or is_title):
                     continue
                 return Stamp(platform, name, id, upload, depth, found[0])
     return None
 
 
-def _not_canvas(stamps: dict[File, Stamp]) -> set[File]:
-    """Anyone may type two numbers. Canvas gives an id one name, and an upload one file."""
-    canvas = {file: stamp for file, stamp in stamps.items() if stamp.platform == "Canvas"}
+def _typed_numbers(stamps: dict[File, Stamp], platform: str) -> set[File]:
+    """Anyone may type two numbers. A platform gives an id one name, and an upload one file."""
+    ours = {file: stamp for file, stamp in stamps.items() if stamp.platform == platform}
     holders, contents = defaultdict(set), defaultdict(set)
-    for file, stamp in canvas.items():
+    for file, stamp in ours.items():
         own_name = file.parts[stamp.depth].removeprefix(stamp.prefix)
         holders[stamp.id, file.parts[: stamp.depth]].add(stamp.name)
         contents[stamp.id, stamp.upload].add(own_name if stamp.upload else "")
-        if file.submission and stamp.depth == len(file.parts) - 1:
+        if stamp.upload and file.submission and stamp.depth == len(file.parts) - 1:
             contents[stamp.id, stamp.prefix].add(repr(file.submission.code))
-    ids = {stamp.id for stamp in canvas.values()}
+    ids = {stamp.id for stamp in ours.values()}
     typed = {id for (id, _), seen in [*holders.items(), *contents.items()] if len(seen) > 1}
     if len(ids) == 1:
         typed |= {id for id in ids if re.fullmatch(_YEAR, id)}
-    return {file for file, stamp in canvas.items() if stamp.id in typed}
+    return {file for file, stamp in ours.items() if stamp.id in typed}
 
 
-def _title_and_rest(head: str) -> tuple[str, list[str]]:
-    rest = min(head, names.after_the_lab(head), head.rpartition(" ")[2], key=len)  # no spaces
-    rest = rest.partition("_")[2] or head.partition("_")[2]
-    return head.removesuffix(rest), rest.split("_")
+def _username(head: str) -> str:
+    """Blackboard joins the title and the username with `_`, and either may hold more of them.
 
-
-def _username(head: str, heads: Sequence[str]) -> str:
-    """Blackboard joins the title and the username with `_`, and either may hold more.
-
-    Only what all have in common is dropped, so that two people never get one username.
+    Without a receipt, only the part that must be the title is removed. A username has no spaces.
     """
-    title, rest = _title_and_rest(head)
-    fellows = [_title_and_rest(other)[1][:-1] for other in heads if other.startswith(title)]
-    shared = list(commonprefix(fellows))
-    while shared and len(fellows) < 3 and shared[-1].islower() and names.label(shared[-1]).pieces:
-        shared.pop()  # two may well share a first name
-    return "_".join(rest[len(shared) :])
+    return re.sub(rf"^(?:.* (?=.*_.))?(?:{names.NUMBERED_LAB}|[^_]*)_", "", head, flags=re.I)
 
 
 def _with_usernames(stamps: dict[File, Stamp]) -> dict[File, Stamp]:
     blackboard = {file: s for file, s in stamps.items() if s.platform == "Blackboard"}
-    heads = sorted({stamp.name for stamp in blackboard.values()})
-    people = {head: (_username(head, heads), "") for head in heads}
+    people = {stamp.name: (_username(stamp.name), "") for stamp in blackboard.values()}
     for file, stamp in blackboard.items():
         if file.path and file.kind == "plain" and stamp.is_receipt(file):
             with file.path.open(encoding="utf-8-sig", errors="replace") as receipt:
@@ -110,6 +98,6 @@ def _with_usernames(stamps: dict[File, Stamp]) -> dict[File, Stamp]:
 
 def read_stamps(files: Sequence[File]) -> dict[File, Stamp]:
     stamps = {file: stamp for file in files if (stamp := _stamp(file))}
-    for file in _not_canvas(stamps):
+    for file in _typed_numbers(stamps, "Canvas") | _typed_numbers(stamps, "Brightspace"):
         del stamps[file]
     return stamps | _with_usernames(stamps)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,19 +14,26 @@ from graphclinic.errors import ClinicError
 from graphclinic.grading import names
 
 _LARGEST = 20 * 2**20
+# Moodle's word for a participant, which it writes before the number in a grading worksheet.
+PARTICIPANT = (
+    "participante?|teilnehmer(?:/?in)?|deelnemer|deltagare|partecipante|partaidea|участник"
+)
 # Headings in lower case, without gaps or accents.
 _HEADINGS = {
     "name": "name|student|students|studentname|fullname|vollstandigername|nombrecompleto"
-    "|nomcomplet|nomecompleto|volledigenaam|naam|姓名|氏名|이름|фио",
+    "|nomcomplet|nomecompleto|volledigenaam|naam|姓名|氏名|이름|фио|полноеимя",
     "first": "first|firstname|givenname|forename|vorname|prenom|nombre|nome|voornaam|имя",
     "last": "last|lastname|surname|familyname|nachname|nom|nomdefamille|apellidos?|cognome"
     "|sobrenome|achternaam|фамилия",
-    "id": "id|canvasid|canvasuserid|userid|identifier|identifiant|identificador",
+    "id": "id|canvasid|canvasuserid|userid|identifier|identifiant|identificador"
+    "|identificativo|идентификатор",
     "number": "sisuserid|sisid|idnumber|studentid|studentnumber|studentno|orgdefinedid"
     "|matrikelnummer|idnummer|numerodeid|numerodidentification|学号",
     "login": "sisloginid|loginid|login|username|netid|anmeldename|benutzername",
     "email": "email|emailaddress|mail|emailadresse|direcciondecorreo|correo|adressedecourriel",
     "section": "section",
+    "group": "group|team|gruppe|grupo|groupe|gruppo|groep|grupp?|skupina|nhom|групп[аы]|群組",
+    "groups": "groups|gruppen|grupos|groupes",
     "files": "files?|folders?|filenames?|paths?",
 }
 _IDS = ("id", "number", "login", "email")
@@ -41,6 +49,7 @@ class Person:
     email: str = ""
     section: str = ""
     participant: str = ""  # Moodle's number, in the grading worksheet of one assignment
+    groups: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
 
     @cached_property
@@ -70,7 +79,8 @@ def _text(path: Path) -> str:
     decoded = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=0.5).best()
     if decoded is None or content.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         raise ClinicError(f'the roster {path} is not CSV text. Save it as "CSV UTF-8"')
-    return str(decoded).lstrip("\ufeff")
+    # Accents must have the same form as in the file names, which `legible` composes.
+    return unicodedata.normalize("NFC", str(decoded).lstrip("\ufeff"))
 
 
 def _columns(row: list[str]) -> dict[str, int]:
@@ -121,11 +131,14 @@ def _person(cells: dict[str, str], where: str) -> Person:
     if first and name and not last and not set(names.words(first)) <= set(names.words(name)):
         name = f"{first} {name}"  # beside a first name, "Name" is the family name
     ids = {key: _identifier(cells.get(key, ""), where) for key in _IDS}
-    if found := re.fullmatch(rf"(?:{names.PARTICIPANT}) ?(\d+)", ids["id"], re.I):
+    if found := re.fullmatch(rf"(?:{PARTICIPANT}) ?(\d+)", ids["id"], re.I):
         ids |= {"id": "", "participant": found[1]}
+    # A worksheet names one group, which may hold a comma. A list of participants names them all.
+    groups = [cells.get("group", ""), *cells.get("groups", "").split(", ")]
     return Person(
         name=name or f"{first} {last}".strip() or next(filter(None, ids.values()), ""),
         section=cells.get("section", ""),
+        groups=tuple(dict.fromkeys(filter(None, groups))),
         files=tuple(filter(None, map(str.strip, re.split("[;|]", cells.get("files", ""))))),
         **ids,
     )
@@ -156,8 +169,10 @@ def read_roster(path: Path) -> Roster:
                 raise ClinicError(f"{where}: {person.name} has {value}, and so has {holder.name}")
         # Nothing but an id tells namesakes apart, so rows that agree in all of them are one person.
         same = (*person.words, *ids.values())
-        earlier = people.get(same)
-        people[same] = replace(earlier, files=earlier.files + person.files) if earlier else person
+        if earlier := people.get(same):
+            groups = tuple(dict.fromkeys(earlier.groups + person.groups))
+            person = replace(earlier, groups=groups, files=earlier.files + person.files)
+        people[same] = person
     if not people:
         raise ClinicError(f"the roster {path} lists nobody")
     start = ",".join(cell.strip().casefold() for cell in heading if cell.strip())

@@ -1,23 +1,21 @@
 """Who handed in which files, and where the names leave that open."""
 
+import re
+import string
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
 from itertools import combinations
 
 from graphclinic.errors import ClinicError
-from graphclinic.grading import names
+from graphclinic.grading import moodle, names
 from graphclinic.grading.bundles import Bundle, find_bundles
 from graphclinic.grading.inventory import File, legible
-from graphclinic.grading.matching import (
-    may_be_one_person,
-    numbered_names,
-    people_called,
-    people_for,
-)
+from graphclinic.grading.matching import people_called, people_for, resembles
 from graphclinic.grading.names import Label
 from graphclinic.grading.platforms import Stamp, read_stamps
-from graphclinic.grading.roster import Person, Roster
+from graphclinic.grading.roster import PARTICIPANT, Person, Roster
 
 
 @dataclass(eq=False)
@@ -29,6 +27,10 @@ class Student:
     @property
     def files(self) -> list[File]:
         return [file for b in self.bundles for file in b.files if file.kind != "folder"]
+
+    @property
+    def labs(self) -> set[int]:
+        return {lab for bundle in self.bundles for lab in bundle.labs}
 
     def ids(self, platform: str) -> list[str]:
         return [b.stamp.id for b in self.bundles if b.stamp and b.origin == platform]
@@ -50,8 +52,13 @@ class Class:
         return not self.doubts and not self.unopened
 
 
+def _is_anonymous(bundle: Bundle) -> bool:
+    is_blind = bundle.origin == "Moodle" and re.fullmatch(PARTICIPANT, bundle.name, re.I)
+    return bundle.origin == "anonymous" or bool(is_blind)
+
+
 def _are_two_people(a: Bundle, b: Bundle) -> bool:
-    """By the platform's word. Moodle numbers a person anew for each assignment."""
+    """Whether a platform says so. Moodle gives a person a new number for each assignment."""
     if not (a.stamp and b.stamp) or a.origin != b.origin or a.stamp.id == b.stamp.id:
         return False
     if a.origin in ("Moodle", "anonymous"):
@@ -59,48 +66,28 @@ def _are_two_people(a: Bundle, b: Bundle) -> bool:
     return True
 
 
-def _lone_moodle_namesakes(bundles: Sequence[Bundle]) -> set[Bundle]:
-    """Two downloads in one folder repeat most names. One repeat among many may be a namesake."""
-    downloads = defaultdict(list)
-    for bundle in bundles:
-        if bundle.origin == "Moodle":
-            downloads[bundle.scope].append(bundle)
-    lone: set[Bundle] = set()
-    for members in downloads.values():
-        counts = Counter(bundle.name for bundle in members)
-        repeated = [name for name, count in counts.items() if count > 1]
-        if 3 * len(repeated) <= len(counts):
-            lone |= {bundle for bundle in members if bundle.name in repeated}
-    return lone
-
-
-def _by_name(bundles: Sequence[Bundle], unsure: set[Bundle]) -> list[Student]:
-    """Joins bundles of one name. From different places, they must not hold the same lab."""
-    spelt: dict[object, dict[object, list[Bundle]]] = defaultdict(lambda: defaultdict(list))
-    for bundle in bundles:
-        key = bundle.label.key
-        nameless = bundle.origin in ("nobody", "anonymous")
-        nameless |= bundle.origin == "Moodle" and names.is_role(bundle.name)
-        place = bundle if bundle.stamp else (bundle.scope, key)
-        spelt[bundle if nameless else "".join(key)][place].append(bundle)
-    students = []
-    for places in spelt.values():
-        groups = list(places.values())
-        clash = any(
-            _are_two_people(a, b) or _differ_in_a_lab(a, b) or {a, b} <= unsure
-            for one, two in combinations(groups, 2)
-            for a in one
-            for b in two
-        )
-        people = groups if clash else [[bundle for group in groups for bundle in group]]
-        students += [Student(person[0].name, person) for person in people]
-    return students
-
-
-def _differ_in_a_lab(a: Bundle, b: Bundle) -> bool:
-    """A zip file and its unpacked copy hold the same labs, but also the same files."""
+def _may_be_namesakes(a: Bundle, b: Bundle) -> bool:
+    """Whether anything suggests that two bundles with an identical name are two people's."""
+    in_one_download = bool(a.stamp and b.stamp) and (a.origin, a.scope) == (b.origin, b.scope)
+    if _are_two_people(a, b) or in_one_download or len(a.authors | b.authors) > 1:
+        return True
+    # A zip file and its unpacked copy hold the same labs, but they also hold the same files.
     one, two = ({(f.parts[-1], f.submission) for f in x.files if f.labs} for x in (a, b))
     return bool(a.labs & b.labs) and not (one == two and a.name == b.name and not a.stamp)
+
+
+def _by_name(bundles: Sequence[Bundle]) -> list[Student]:
+    """Joins the bundles that have an identical name, unless they may be namesakes."""
+    groups: dict[object, list[Bundle]] = defaultdict(list)
+    for bundle in bundles:
+        groups[bundle if bundle.doubt or _is_anonymous(bundle) else bundle.label.key].append(bundle)
+    students = []
+    for group in groups.values():
+        if any(_may_be_namesakes(a, b) for a, b in combinations(group, 2)):
+            students += [Student(bundle.name, [bundle]) for bundle in group]
+        else:
+            students.append(Student(group[0].name, group))
+    return students
 
 
 def _assigned(files: Sequence[File], roster: Roster) -> dict[File, Person]:
@@ -131,49 +118,59 @@ def _assigned(files: Sequence[File], roster: Roster) -> dict[File, Person]:
     return {file: person for file, (_, person) in claims.items()}
 
 
+def _why_unmatched(bundle: Bundle, fits: Sequence[Person], roster: Roster) -> str:
+    if bundle.doubt:
+        return bundle.doubt
+    if fits := fits or [person for person in roster.people if resembles(bundle, person)]:
+        return f"{_place(bundle)} may be {' or '.join(map(_described, fits[:5]))}"
+    if bundle.origin == "Moodle":
+        return (
+            f"{_place(bundle)} fits no person or group on the roster. If it is a group's work, "
+            "the roster needs a column `group` that names each student's group"
+        )
+    return f"{_place(bundle)} is not on the roster"
+
+
 def _by_roster(
-    bundles: Sequence[Bundle], files: Sequence[File], roster: Roster, unsure: set[Bundle]
+    bundles: Sequence[Bundle], files: Sequence[File], roster: Roster
 ) -> tuple[list[Student], list[str]]:
     students = {person: Student(person.name, [], person) for person in roster.people}
-    assigned = _assigned(files, roster)
-    guessed, strangers, doubts = defaultdict(list), [], []
-    given: dict[Person, list[Bundle]] = defaultdict(list)
+    assigned, groups = _assigned(files, roster), moodle.group_members(bundles, roster)
+    matched, strangers, doubts = defaultdict(list), [], []
     for bundle in bundles:
         shares: dict[Person | None, list[File]] = defaultdict(list)
         for file in bundle.files:
             shares[assigned.get(file)].append(file)
         for owner, share in shares.items():
-            part = Bundle(bundle.label, share, bundle.origin, bundle.scope, bundle.stamp)
+            part = replace(bundle, files=share)
+            if groups.get(bundle):
+                part.origin = "Moodle group"
             if owner:
-                given[owner].append(part)
+                students[owner].bundles.append(part)
             elif len(shares) > 1 and not any(file.is_work for file in share):
                 continue
-            elif len(found := people_for(bundle, roster)) == 1:
-                guessed[found[0]].append(bundle if len(shares) == 1 else part)
+            elif groups.get(bundle):
+                for member in groups[bundle]:
+                    students[member].bundles.append(part)
+            elif bundle in groups:
+                strangers.append(part)
+                doubts.append(
+                    f"{_place(part)} has a group's name, but a person or another group has it "
+                    "too. Grade each assignment's download with its own grading worksheet"
+                )
+            elif len(fits := people_for(bundle, roster)) == 1:
+                matched[fits[0]].append(part)
             else:
                 strangers.append(part)
-                fits = " or ".join(_described(person) for person in found[:5])
-                why = f"may be {fits}" if found else "is not on the roster"
-                doubts.append(bundle.doubt or f"{_place(part)} {why}")
-    for person, student in students.items():
-        found_for = guessed[person]
-        if any(_rival(a, b) for a, b in combinations(found_for, 2)):
-            certain = [
-                b for b in found_for if b.stamp and b.stamp.id in (person.id, person.participant)
-            ]
-            others = [bundle for bundle in found_for if bundle not in certain]
-            doubts.append(f"{' and '.join(map(_place, found_for))} each fit {_described(person)}")
-            strangers += others
-            found_for = certain
-        student.bundles = given[person] + found_for
-    return [*students.values(), *_by_name(strangers, unsure)], doubts
-
-
-def _rival(a: Bundle, b: Bundle) -> bool:
-    """One `Ada Smith` on the roster cannot be both `Ada Smith Jones` and `Ada Smith Lee`."""
-    one, two = set(a.label.key), set(b.label.key)
-    unlike = not (one <= two or two <= one) and bool(one & two) and bool(a.labs & b.labs)
-    return _are_two_people(a, b) or unlike
+                doubts.append(_why_unmatched(part, fits, roster))
+    for person, found in matched.items():
+        if any(_are_two_people(a, b) for a, b in combinations(found, 2)):
+            doubts.append(f"{' and '.join(map(_place, found))} each fit {_described(person)}")
+            own = [b for b in found if b.stamp and b.stamp.id in (person.id, person.participant)]
+            strangers += [bundle for bundle in found if bundle not in own]
+            found = own
+        students[person].bundles += found
+    return [*students.values(), *_by_name(strangers)], doubts
 
 
 def _described(person: Person) -> str:
@@ -183,6 +180,16 @@ def _described(person: Person) -> str:
 
 def _place(bundle: Bundle) -> str:
     return max(bundle.files, key=lambda file: (bool(file.labs), file.is_work)).name
+
+
+def _drop_course_code(students: Sequence[Student]) -> None:
+    """Shortens `CS101 ada` and `CS101 bob`. A code that everyone has is not anyone's name."""
+    typed = [s for s in students if s.bundles[0].origin in ("file", "folder")]
+    found = [re.fullmatch(rf"({names.COURSE_CODE})[ _-]+(.+)", s.name, re.I) for s in typed]
+    codes = {match[1].casefold() if match else "" for match in found}
+    if len(codes) == 1 and len({student.name for student in typed}) > 1:
+        for student, match in zip(typed, found, strict=True):
+            student.name = match[2] if match else student.name
 
 
 def _name_apart(students: Sequence[Student]) -> None:
@@ -196,9 +203,10 @@ def _name_apart(students: Sequence[Student]) -> None:
             name = _described(student.person)
         else:
             first = student.bundles[0]
-            place = "/".join(part for part in first.scope if part != first.name)
+            depth = len(first.scope) + (first.origin == "folder")
+            place = "/".join(first.files[0].parts[:depth])
             mark = first.stamp.id if first.stamp else place
-            name = f"{student.name} ({mark})" if mark else student.name
+            name = student.name if mark in ("", student.name) else f"{student.name} ({mark})"
         student.name, copies = name, 1
         while student.name.casefold() in taken:
             copies += 1
@@ -206,32 +214,32 @@ def _name_apart(students: Sequence[Student]) -> None:
         taken.add(student.name.casefold())
 
 
-def _lookalikes(students: Sequence[Student]) -> list[str]:
-    numbered = numbered_names([bundle for student in students for bundle in student.bundles])
-    doubts, anonymous = [], False
-    labs = {student: set().union(*(b.labs for b in student.bundles)) for student in students}
-    for one, two in combinations(students, 2):
-        a, b = one.bundles[0], two.bundles[0]
-        if not may_be_one_person(a, b, numbered, apart=not labs[one] & labs[two]):
-            continue
-        if a.origin == b.origin and (a.origin == "anonymous" or names.is_role(a.name)) and a.stamp:
-            anonymous = True
-        else:
-            doubts.append(f"{one.name} and {two.name} may be one person, and have a row each")
-    return doubts + ["anonymous ids differ for each assignment, so each has a row"] * anonymous
-
-
-def _several_authors(students: Sequence[Student]) -> list[str]:
-    """Where only a typed name joins notebooks, Colab's record of who ran them may disagree."""
-    doubts = []
-    for student in students:
-        typed = [file for b in student.bundles if b.origin == "file" for file in b.files]
-        authors = sorted({file.submission.author for file in typed if file.submission} - {""})
-        if len(authors) > 1:
-            doubts.append(
-                f"{student.name} may be several people: {', '.join(authors)} ran the files"
-            )
-    return doubts
+def _may_be_one_person(one: Student, two: Student) -> bool:
+    """Decides only whether to ask the instructor. Similar names are never joined."""
+    a, b = one.bundles[0], two.bundles[0]
+    if "nobody" in (a.origin, b.origin):
+        return False
+    # If one person's work was split over two rows, the rows usually have different labs.
+    other_labs = bool(one.labs and two.labs) and not one.labs & two.labs
+    if a.stamp and b.stamp and a.origin == b.origin:
+        if a.origin == "Blackboard" and not (a.stamp.full_name and b.stamp.full_name):
+            # Without a receipt, a part of the title may have been taken for the username.
+            return other_labs and (a.name.endswith(f"_{b.name}") or b.name.endswith(f"_{a.name}"))
+        same_name = a.origin == "Moodle" and a.label.key == b.label.key and not _is_anonymous(a)
+        return same_name and (other_labs or a.scope != b.scope)
+    if names.same_spelling(a.label.key, b.label.key) or names.same_spelling(
+        b.label.key, a.label.key
+    ):
+        return True
+    first, second = (set(names.plain(names.words(student.name))) for student in (one, two))
+    short, long = sorted(("".join(names.plain(x.label.key)) for x in (a, b)), key=len)
+    is_numbered = short.isalpha() and re.fullmatch(rf"{short}\d\d?", long) is not None
+    is_longer = is_numbered or (bool(first and second) and (first < second or second < first))
+    if not other_labs:
+        return is_longer and "file" in (a.origin, b.origin)
+    short, long = short.rstrip(string.digits), long.rstrip(string.digits)
+    is_typo = (short + long).isalpha() and SequenceMatcher(None, short, long).ratio() > 0.8
+    return is_typo or bool(first & second)
 
 
 def find_class(files: Sequence[File], root: str, roster: Roster | None = None) -> Class:
@@ -244,15 +252,20 @@ def find_class(files: Sequence[File], root: str, roster: Roster | None = None) -
     bundles = find_bundles(files, stamps, root, is_listed)
     if not bundles:
         raise ClinicError(f"there are no submissions in {root}")
-    unsure = _lone_moodle_namesakes(bundles)
     if roster:
-        students, doubts = _by_roster(bundles, files, roster, unsure)
+        students, doubts = _by_roster(bundles, files, roster)
         _name_apart(students)
     else:
-        students = _by_name(bundles, unsure)
+        students = _by_name(bundles)
+        _drop_course_code(students)
+        similar = [pair for pair in combinations(students, 2) if _may_be_one_person(*pair)]
         _name_apart(students)
-        doubts = [bundle.doubt for bundle in bundles if bundle.doubt] + _lookalikes(students)
-        doubts += _several_authors(students)
+        doubts = [bundle.doubt for bundle in bundles if bundle.doubt]
+        doubts += [
+            f"{a.name} and {b.name} may be one person, and have a row each" for a, b in similar
+        ]
+        if len({frozenset(b.labs) for b in bundles if b.labs and _is_anonymous(b)}) > 1:
+            doubts.append("anonymous ids differ for each assignment, so each has a row")
     owned = {file for student in students for file in student.files}
     unowned = [file for file in files if file not in owned and file.kind != "folder"]
     doubts += [f"{file.name} belongs to nobody" for file in unowned if file.is_work]
