@@ -9,8 +9,10 @@ import libcst as cst
 from graphclinic.diagnosis.report import NO_VERDICT, SOUND, Finding
 from graphclinic.engine.experiment import Experiment
 from graphclinic.engine.modes import Mode, Way
-from graphclinic.engine.values import Role
+from graphclinic.engine.observations import Failure
 from graphclinic.repair.draft import Draft, changed_lines, touched_lines
+from graphclinic.repair.proof import callers
+from graphclinic.repair.proof.callers import CopiedCall
 from graphclinic.repair.proof.comparison import Comparison
 from graphclinic.repair.proof.coverage import Line, codes_in, line_in
 from graphclinic.repair.proof.leeway import Leeway
@@ -22,7 +24,7 @@ _BROKEN = ("error", "mismatch", NO_VERDICT)
 _NOT_REACHED = "none of the inputs tried reaches all of the changed lines"
 _LENIENT = (
     "The old code raises eagerly, so the reference is its own lines, read as NumPy would read "
-    "them, with an integer beside a float taken as that float."
+    "them, with operands of different dtypes converted to a type that holds both."
 )
 
 
@@ -107,14 +109,26 @@ def _lenient_draft(before: Draft, after: Draft) -> Draft:
     return draft
 
 
-def _equal(trial: Trial, part: Part) -> Comparison:
-    if not (answer := trial.result()):
-        raise NotShown(answer.reason[0].lower() + answer.reason[1:].rstrip("."))
-    return replace(answer, reason=f"In {part.name}: {answer.reason}") if part.name else answer
+def _raises_eagerly(experiment: Experiment, gradients: bool) -> bool:
+    ways = [Way(Mode.EAGER), Way(Mode.EAGER, True)] if gradients else [Way(Mode.EAGER)]
+    return any(experiment.run(way).failure for way in ways)
+
+
+def _leaves_numbers(experiment: Experiment) -> bool:
+    """Whether a call returns a value or can change a variable."""
+    calls = experiment.run(Way(Mode.EAGER)).calls
+    return any(value for call in calls for value in call.values.values())
+
+
+def _effects(experiment: Experiment) -> callers.Effects | None:
+    answer = experiment.ask(f"{callers.__name__}:effects", "comparing")
+    if isinstance(answer, Failure):
+        raise NotShown(f"the call could not be made again ({answer.brief})")
+    return answer
 
 
 class Proof:
-    """The comparisons of one draft with an earlier one, on each part that runs the change."""
+    """The comparisons of one draft with an earlier one, on each call that runs the change."""
 
     def __init__(self, target: Target, before: State, after: State, leeway: Leeway) -> None:
         self._target, self._before, self._after, self._leeway = target, before, after, leeway
@@ -149,33 +163,67 @@ class Proof:
             return [None, None]
         return [self._target.swapped(part.experiment, source, old), now]
 
-    def _of_helpers(self) -> list[Comparison]:
+    def _compared(
+        self, trial: Trial, name: str, is_lenient: bool, not_run: set[Line]
+    ) -> tuple[Comparison, set[Line]]:
+        """The comparison, and which of the lines in `not_run` it has still not reached."""
+        if not (answer := trial.result()):
+            raise NotShown(answer.reason[0].lower() + answer.reason[1:].rstrip("."))
+        # Only real eager results can show that the old code narrowed the value too.
+        may_narrow = Leeway.NARROWER_TYPE in self._leeway and not is_lenient
+        for each in trial.added_narrowing():
+            if not (may_narrow and each.is_cast):
+                raise NotShown(f"the new code {each}, which can change the result")
+        reason = f"In {name}: {answer.reason}" if name else answer.reason
+        notes = (_LENIENT, *answer.notes) if is_lenient else answer.notes
+        return replace(answer, reason=reason, notes=notes), trial.lines_not_run(not_run)
+
+    def _other_calls(self) -> Iterator[tuple[CopiedCall, Experiment, Draft]]:
+        """Each call in the patched program, with a copy to take the old code from, and its draft.
+
+        The patched program is the one that is run, because the fault may stop the old one early.
+        """
         before, after = self._before.draft, self._after.draft
-        found, not_run = [], _lines_to_run(before, after, False)
-        for part in self._target.helpers(self._before, self._after) if not_run else ():
-            old, new = part.experiment, self._target.swapped(part.experiment, before, after)
-            results = (
-                value
-                for call in old.run(Way(Mode.EAGER)).calls
-                for label, value in call.values.items()
-                if label.role is Role.RESULT
-            )
-            if not (new and any(results)):
-                raise NotShown(f"{part.name} gives no result that could be compared")
-            trial = Trial(old, new, self._target.folder, [Mode.EAGER], True, self._leeway)
-            found.append(_equal(trial, part))
-            not_run = trial.lines_not_run(not_run)
-        if not found:
-            raise NotShown("no step that can be copied runs that line, so it cannot be compared")
-        if not_run:
-            raise NotShown(_NOT_REACHED)
+        has_new_state = Leeway.NEW_STATE in self._leeway
+        lines = sorted({line[:2] for line in _lines_to_run(before, after, has_new_state)})
+        calls = self._target.helpers(self._after, lines) if lines else []
+        if not has_new_state:
+            yield from ((call, call.experiment, after) for call in calls)
+            return
+        # The old code cannot run on the new state, so it needs copies from its own run.
+        changes = after.changes_since(before)
+        lines = [(name, line) for name, old, new in changes for line in touched_lines(old, new)]
+        earlier = self._target.helpers(self._before, lines) if calls else []
+        for name in dict.fromkeys(call.name for call in calls):
+            new, old = ([call for call in run if call.name == name] for run in (calls, earlier))
+            most = 1 if Leeway.FIRST_CALL in self._leeway else None
+            for call, twin in zip(new[:most], old, strict=False):
+                yield call, twin.experiment, before
+
+    def _of_call(
+        self, call: CopiedCall, copy: Experiment, source: Draft, not_run: set[Line]
+    ) -> tuple[Comparison, set[Line]]:
+        before, after, new = self._before.draft, self._after.draft, call.experiment
+        if not (old := self._target.swapped(copy, source, before)):
+            raise NotShown("the old code could not be put into a copy of the call")
+        if raises := _raises_eagerly(old, gradients=True):
+            old = self._target.swapped(copy, source, _lenient_draft(before, after)) or old
+        if not (_leaves_numbers(old) or _raises_eagerly(old, gradients=False)):
+            raise NotShown(f"{call.name} gives no result that could be compared")
+        mode = Mode.GRAPH if call.is_graph else Mode.EAGER
+        trial = Trial(old, new, self._target.folder, [mode], True, self._leeway)
+        found = self._compared(trial, call.name, raises, not_run)
+        was, now = (None, None) if call.is_graph or raises else (_effects(old), _effects(new))
+        restores_gradient = Leeway.LOST_GRADIENTS in self._leeway
+        if was and now and (why := callers.difference(was, now, restores_gradient)):
+            raise NotShown(why)
         return found
 
     def comparisons(self) -> list[Comparison]:
         """Raises NotShown unless all are equal."""
         before, after = self._before.draft, self._after.draft
         outcomes = {part.name: part.outcomes for part in self._after.parts}
-        found, not_run = [], None
+        found, not_run = [], _lines_to_run(before, after, False)
         for part, source in self._parts():
             old, new = self._versions(part, source, before)
             if not (old and new):
@@ -186,18 +234,25 @@ class Proof:
                 continue
             if part.name not in outcomes:
                 raise NotShown(f"the program then does not run {part.name}")
-            ways = [Way(Mode.EAGER), Way(Mode.EAGER, True)][: 1 + part.gradients]
-            if raises := any(old.run(way).failure for way in ways):
+            if raises := _raises_eagerly(old, part.gradients):
                 old = self._versions(part, source, _lenient_draft(before, after))[0] or old
             now = outcomes[part.name]
             has_xla = now.get("xla", "n/a") != "n/a" and _works(now, Mode.XLA)
             modes = [Mode.GRAPH, Mode.XLA][: 1 + has_xla]
             trial = Trial(old, new, self._target.folder, modes, part.gradients, self._leeway)
-            answer = _equal(trial, part)
-            not_run = trial.lines_not_run(wanted if not_run is None else not_run)
-            found.append(replace(answer, notes=(_LENIENT,) * raises + answer.notes))
-        if not_run is None:
-            return self._of_helpers()
+            answer, not_run = self._compared(trial, part.name, raises, not_run & wanted)
+            found.append(answer)
+        wanted = _lines_to_run(before, after, Leeway.NEW_STATE in self._leeway)
+        for call, copy, source in self._other_calls():
+            if call.is_graph and not Trial.reaches(call.experiment, wanted):
+                continue
+            try:
+                answer, not_run = self._of_call(call, copy, source, not_run & wanted)
+            except NotShown as why:
+                raise NotShown(f"it fails for the call at {call.caller}: {why}") from None
+            found.append(answer)
+        if not found:
+            raise NotShown("no step that can be copied runs that line, so it cannot be compared")
         if not_run:
             raise NotShown(_NOT_REACHED)
         return found

@@ -14,6 +14,7 @@ class Leeway(Flag):
     WHOLE_NUMBERS = auto()
     NEW_STATE = auto()
     FIRST_CALL = auto()
+    NARROWER_TYPE = auto()  # This needs old code that runs eagerly.
 
 
 STAND_INS = {
@@ -23,6 +24,8 @@ STAND_INS = {
     Leeway.NEW_STATE: "The new code keeps variables that the old one lacks.",
     Leeway.FIRST_CALL: "Only the first call was compared: at each later one the old code starts "
     "afresh, and the new one goes on.",
+    Leeway.NARROWER_TYPE: "The new code casts a value to a narrower type. The old code gives the "
+    "same results when it runs eagerly.",
 }
 
 

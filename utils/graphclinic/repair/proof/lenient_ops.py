@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from graphclinic.engine.values import is_inexact
+from graphclinic.repair.proof.promotion import COMPARING_OPS, common_dtype
 from graphclinic.tfcompat.objects import plain
 
 INDEX = np.s_
 _REFUSALS = (TypeError, ValueError, tf.errors.InvalidArgumentError, tf.errors.NotFoundError)
+_COMPARING = ("eq", "ne", "lt", "le", "gt", "ge")
 _MOVING = ("reshape", "transpose", "flatten", "ravel", "squeeze")
 _COMPUTING = ("sum", "mean", "max", "min", "prod", "any", "all", "std", "var", "clip")
 _COMPUTING += ("argmax", "argmin", "cumsum")  # type: ignore[assignment]
@@ -21,24 +24,25 @@ def _is_tensor(value: Any) -> bool:
     return isinstance(plain(value), tf.Tensor | tf.Variable | tf.IndexedSlices)
 
 
-def _promoted(values: Any, needs_floats: bool) -> list[Any]:
-    """In the widest float among them. Unlike in NumPy, an integer does not widen a float."""
+def _promoted(values: Any, needs_floats: bool = False, exact: bool = False) -> list[Any]:
+    """The values, with each tensor cast to the dtype that they have in common."""
     values = [tf.convert_to_tensor(each) if _is_tensor(each) else each for each in values]
-    types = [each.dtype for each in values if _is_tensor(each)]
-    floats = [each for each in types if each.is_floating]
-    if not floats and (needs_floats or any(isinstance(each, float) for each in values)):
-        floats = [tf.float32]
-    widest = max(floats or types or [tf.float32], key=lambda each: each.size)
-    return [tf.cast(each, widest) if _is_tensor(each) else each for each in values]
+    names = [each.dtype.name for each in values if _is_tensor(each)]
+    needs_floats = needs_floats or not names or any(isinstance(each, float) for each in values)
+    if needs_floats and not any(map(is_inexact, names)):
+        names.append("float32")
+    common = common_dtype(names, exact)
+    return [tf.cast(each, common) if _is_tensor(each) else each for each in values]
 
 
 def arithmetic(name: str, left: Any, right: Any) -> Any:
+    exact = name in _COMPARING
     if isinstance(left, tf.Tensor) and isinstance(right, tf.Tensor) and left.dtype != right.dtype:
-        left, right = _promoted([left, right], needs_floats=False)  # or `x * mask` gives booleans
+        left, right = _promoted([left, right], exact=exact)  # or `x * mask` gives booleans
     try:
         return getattr(operator, name)(left, right)
     except _REFUSALS:
-        return getattr(operator, name)(*_promoted([left, right], needs_floats=False))
+        return getattr(operator, name)(*_promoted([left, right], exact=exact))
 
 
 def in_place(name: str, target: Any, value: Any) -> Any:
@@ -61,7 +65,8 @@ def op(function: Any) -> Any:
         except _REFUSALS:
             is_number = [_is_tensor(each) and each.dtype != tf.bool for each in args]
             numbers = [a for a, yes in zip(args, is_number, strict=True) if yes or type(a) is float]
-            promoted = iter(filter(_is_tensor, _promoted(numbers, len(numbers) == 1)))
+            exact = function.__name__ in COMPARING_OPS
+            promoted = iter(filter(_is_tensor, _promoted(numbers, len(numbers) == 1, exact)))
             given = (next(promoted) if yes else a for a, yes in zip(args, is_number, strict=True))
             return function(*given, **kwargs)
 

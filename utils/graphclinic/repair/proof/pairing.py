@@ -23,6 +23,12 @@ class Start:
     digest: str  # of the arguments
     variables: dict[str, tuple[str, Value | None]]  # by name: its key, and its value
     fits_signature: bool
+    integers: list[str]  # The names of the arguments and variables with integers or booleans.
+
+    @property
+    def fingerprint(self) -> str:
+        """It is equal for two starts with the same arguments and the same variables."""
+        return repr([self.digest, *(_content(value) for _, value in self.variables.values())])
 
     def value(self, name: str) -> Value | None:
         return self.variables[name][1]
@@ -53,6 +59,15 @@ class Pairing:
         for name in old.variables.keys() & new.variables.keys() - self._names.keys():
             raise Unpaired(f"the two start from different values of the variable `{name}`")
         self._names = dict(zip(old.arguments, new.arguments, strict=False)) | self._names
+
+    def new_name(self, old_name: str) -> str:
+        """What the new function calls an argument or a variable of the old one."""
+        return self._names.get(old_name, old_name)
+
+    @property
+    def added_variables(self) -> frozenset[str]:
+        """The variables of the new function that have no partner in the old one."""
+        return frozenset(self._new.variables.keys() - self._names.values())
 
     def _pair_by(self, key: Callable[[Start, str], Any]) -> None:
         free = [name for name in self._new.variables if name not in self._names.values()]

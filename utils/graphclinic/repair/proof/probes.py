@@ -20,6 +20,7 @@ from graphclinic.repair.proof import arguments
 from graphclinic.repair.proof.coverage import Line, line_in
 from graphclinic.repair.proof.pairing import Start
 from graphclinic.repair.proof.slopes import Slope, slope_of
+from graphclinic.repair.proof.variations import Variation
 from graphclinic.tfcompat.objects import variable_key
 
 _STEP = 1e-2  # of an entry's size
@@ -36,12 +37,18 @@ def start(packed: bytes, folder: Path, way: Way) -> Start:
     }
     shapes = [tuple(getattr(leaf, "shape", ())) for leaf in tf.nest.flatten(subject.calls)]
     names = list(arguments.named_leaves(subject))
-    return Start(names, repr((digests, shapes)), variables, arguments.fit_signature(subject))
+    fits, integers = arguments.fit_signature(subject), list(arguments.integer_inputs(subject))
+    return Start(names, repr((digests, shapes)), variables, fits, integers)
 
 
 def inputs(packed: bytes, way: Way, call: int) -> dict[str, Any]:
-    """The tensors and numbers among the arguments, by name."""
-    found = arguments.named_leaves(Harness(Subject(packed), way).subject, call)
+    """The tensors and numbers among the arguments, and the varied scalar variables, by name."""
+    subject = Harness(Subject(packed), way).subject
+    found = arguments.named_leaves(subject, call)
+    if isinstance(change := way.change, Variation):
+        for name, variable in state.variables(subject).items():
+            if name == change.integer or (change.is_of_variables and not variable.shape.rank):
+                found.setdefault(name, variable)
     return {
         name: np.array(array(leaf)) if isinstance(leaf, tf.Tensor | tf.Variable) else leaf
         for name, leaf in found.items()

@@ -1,6 +1,6 @@
 """One comparison: the old function, run eagerly, against the new one on each input."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,13 @@ from graphclinic.repair.proof.comparison import Comparison
 from graphclinic.repair.proof.coverage import Line
 from graphclinic.repair.proof.leeway import STAND_INS, Leeway, entries, excuse
 from graphclinic.repair.proof.pairing import Pairing, Start, Unpaired
+from graphclinic.repair.proof.promotion import Narrowing
 from graphclinic.repair.proof.variations import VARIATIONS, Variation
 
-_PROBES = "graphclinic.repair.proof.probes"
+_PACKAGE = "graphclinic.repair.proof"
 _SLOPES = 4  # entries of a gradient, and gradients of a call, that finite differences check
 _LEAST_SECONDS = 10.0
+_MOST_INTEGERS = 8  # The number of inputs that are set to their limits.
 
 
 class _Unfit(Exception):
@@ -74,11 +76,13 @@ class Trial:
         self._seen: set[str] = set()
         self._equal: list[Variation] = []
         self._gradient_wanted = self._gradient_held = False
+        self._given: tuple[Start, Pairing] | None = None
+        self._is_data: dict[str, bool] = {}
 
     def result(self) -> Comparison:
         self._share_draws()
         left_out = []
-        for variation in VARIATIONS:
+        for variation in self._variations():
             try:
                 if self._try(variation):
                     self._equal.append(variation)
@@ -98,6 +102,18 @@ class Trial:
         where = " and ".join(mode.phrase for mode in self._modes)
         return self._answer("equal", f"Equal on {inputs} tried: {what}, {where}.")
 
+    def _variations(self) -> Iterator[Variation]:
+        """The given arguments come first, and their run shows what else there is to vary."""
+        yield VARIATIONS[0]
+        assert self._given
+        start = self._given[0]
+        for variation in VARIATIONS[1:]:
+            if variation.is_at_a_limit:
+                # One at a time, so that an index does not keep the data from being tried.
+                yield from (replace(variation, integer=n) for n in start.integers[:_MOST_INTEGERS])
+            elif start.variables or not variation.is_of_variables:
+                yield variation
+
     @classmethod
     def reaches(cls, experiment: Experiment, lines: set[Line]) -> bool:
         return bool(lines & cls._ask(experiment, "lines_run", Way(Mode.EAGER)))
@@ -110,12 +126,22 @@ class Trial:
                 wanted = wanted - self._ask(self._new, "lines_run", way)
         return wanted
 
+    def added_narrowing(self) -> list[Narrowing]:
+        """What the new function does in a narrow type more often than the old one does."""
+        counts = []
+        for experiment in (self._old, self._new):
+            answer = experiment.ask(f"{_PACKAGE}.narrowing:narrowing_calls", "checking dtypes")
+            if isinstance(answer, Failure):
+                raise _own_failure(answer)
+            counts.append(answer)
+        return list(counts[1] - counts[0])
+
     def _answer(self, verdict: Any, reason: str, **more: Any) -> Comparison:
         tried = tuple(map(str, self._equal))
         return Comparison(verdict, reason, tried, notes=tuple(dict.fromkeys(self._notes)), **more)
 
     def _different(self, variation: Variation, found: _Differs) -> Comparison:
-        inputs = self._ask(self._old, "inputs", self._way(variation), found.call)
+        inputs = self._ask(self._old, "inputs", self._way(variation, of_old=True), found.call)
         when = f", at call {found.call + 1}" if found.call else ""
         reason = f"Different on {variation}{when}: {found.text}."
         answer = self._answer("different", reason, counter_example=inputs)
@@ -134,7 +160,7 @@ class Trial:
 
     @staticmethod
     def _ask(experiment: Experiment, task: str, *args: Any) -> Any:
-        answer = experiment.ask(f"{_PROBES}:{task}", "comparing", *args)
+        answer = experiment.ask(f"{_PACKAGE}.probes:{task}", "comparing", *args)
         if isinstance(answer, Failure):
             raise _own_failure(answer)
         return answer
@@ -149,6 +175,11 @@ class Trial:
 
     def _way(self, variation: Variation, of_old: bool = False) -> Way:
         variation = replace(variation, shares_python_draws=of_old and self._in_python)
+        if self._given and not of_old:
+            pairing = self._given[1]
+            variation = replace(variation, integer=pairing.new_name(variation.integer))
+            if variation.is_of_variables:  # The old function has no such variables to vary.
+                variation = replace(variation, spared=pairing.added_variables)
         return replace(self._base, change=None if variation == Variation() else variation)
 
     def _reference(self, way: Way) -> Run:
@@ -164,10 +195,12 @@ class Trial:
     def _try(self, variation: Variation) -> bool:
         """False if it is an input that was tried before."""
         way, old_way = self._way(variation), self._way(variation, of_old=True)
-        start: Start = self._ask(self._old, "start", self._folder, way)
-        if start.digest in self._seen:
+        start: Start = self._ask(self._old, "start", self._folder, old_way)
+        if start.fingerprint in self._seen:
             return False
-        self._seen.add(start.digest)
+        self._seen.add(start.fingerprint)
+        if variation.is_at_a_limit:
+            self._check_is_data(variation.integer)
         if not start.fits_signature:
             raise _Unfit("it does not fit the input_signature")
         reference = self._reference(old_way)
@@ -175,6 +208,11 @@ class Trial:
         try:
             new_start = self._ask(self._new, "start", self._folder, way)
             pairing = Pairing(start, new_start, Leeway.NEW_STATE in self._leeway)
+            self._given = self._given or (start, pairing)
+            if variation.is_at_a_limit:
+                # The modes handle an overflow differently, even in code that nobody changed.
+                self._hold(reference, way, pairing)
+                return True
             for mode in self._modes:
                 self._hold(reference, way.in_mode(mode), pairing)
             if self._gradients and not self._trains(reference, start):
@@ -182,6 +220,16 @@ class Trial:
         except Unpaired as why:
             raise _Unsettled(str(why)) from None
         return True
+
+    def _check_is_data(self, name: str) -> None:
+        if name not in self._is_data:
+            task = f"{_PACKAGE}.integer_roles:is_data"
+            answer = self._old.ask(task, "trying larger integers", self._base, name)
+            if isinstance(answer, Failure) and answer.kind == "ours":
+                raise _own_failure(answer)
+            self._is_data[name] = answer is True
+        if not self._is_data[name]:
+            raise _Unfit("it acts as an index, a size or a loop bound")
 
     def _check_reference(self, run: Run) -> None:
         if failure := run.failure:

@@ -49,7 +49,7 @@ def _as_assignment(site: Site, statement: Any) -> tuple[cst.Name, cst.BaseExpres
 
 
 @rewrites("branch-in-keras-call", "tensor-as-bool")
-def _(site: Site) -> Iterator[Edit]:
+def branch_with_cond(site: Site) -> Iterator[Edit]:
     for each in site.here(cst.IfExp):
         yield Edit(_WITH_COND, {each: _cond(site, each.test, each.body, each.orelse)})
     branch = site.statement
@@ -71,14 +71,14 @@ def _(site: Site) -> Iterator[Edit]:
 
 
 @rewrites("tensor-as-bool")
-def _(site: Site) -> Iterator[Edit]:
+def extreme_with_op(site: Site) -> Iterator[Edit]:
     pairs = [call for call in site.calls("min", "max") if len(site.arguments(call, "a", "b")) == 2]
     if ops := {call.func: f"{site.tf}.{site.called(call)}imum" for call in pairs}:
         yield Edit("Take the extreme with an op.", ops)
 
 
 @rewrites("identity-test-on-tensor")
-def _(site: Site) -> Iterator[Edit]:
+def flag_by_value(site: Site) -> Iterator[Edit]:
     for each in site.here(cst.Comparison):
         flag, (test, *more) = site.code(each.left), each.comparisons
         constant = site.code(test.comparator)

@@ -12,7 +12,7 @@ def _first_arguments(site: Site, *names: str) -> list[tuple[str, str]]:
 
 
 @rewrites("unbounded-loop-gradient")
-def _(site: Site) -> Iterator[Choice]:
+def ask_for_loop_bound(site: Site) -> Iterator[Choice]:
     if site.calls("tf.while_loop"):
         bound = "Pass `maximum_iterations=N` to the loop."
     else:
@@ -23,7 +23,7 @@ def _(site: Site) -> Iterator[Choice]:
 
 
 @rewrites("rounding-cuts-gradient")
-def _(site: Site) -> Iterator[Choice]:
+def ask_about_rounding(site: Site) -> Iterator[Choice]:
     for call, value in _first_arguments(site, "tf.round", "tf.floor", "tf.ceil", "tf.sign"):
         through = f"Yes, straight through: `{value} + {site.tf}.stop_gradient({call} - {value})`."
         accept = "No: add `# graphclinic: accept rounding-cuts-gradient` to the line."
@@ -31,7 +31,7 @@ def _(site: Site) -> Iterator[Choice]:
 
 
 @rewrites("log-of-zero")
-def _(site: Site) -> Iterator[Choice]:
+def ask_about_log_of_zero(site: Site) -> Iterator[Choice]:
     for _, value in _first_arguments(site, "tf.log"):
         floor = f"That of a floor: `{site.tf}.math.log({site.tf}.maximum({value}, 1e-7))`."
         weighted = f"Nothing, where its weight is zero: `{site.tf}.math.xlogy(weight, {value})`."
@@ -39,14 +39,14 @@ def _(site: Site) -> Iterator[Choice]:
 
 
 @rewrites("division-by-zero")
-def _(site: Site) -> Iterator[Choice]:
+def ask_about_division_by_zero(site: Site) -> Iterator[Choice]:
     zero = f"Zero: `{site.tf}.math.divide_no_nan(a, b)`."
     small = f"What a small divisor gives: `a / {site.tf}.maximum(b, 1e-7)`, if b is never negative."
     yield Choice("What should a division by zero give?", (zero, small))
 
 
 @rewrites("segment-op-under-xla")
-def _(site: Site) -> Iterator[Choice]:
+def ask_for_segment_count(site: Site) -> Iterator[Choice]:
     for kind in ("sum", "mean", "max", "min", "prod"):
         if site.calls(f"tf.segment_{kind}"):
             fixed = f"Write `{site.tf}.math.unsorted_segment_{kind}(data, ids, N)`."

@@ -2,69 +2,121 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import libcst as cst
 
 from graphclinic.repair.proof.leeway import Leeway
-from graphclinic.repair.rewrites.site import Site, is_number, is_path, within
+from graphclinic.repair.proof.promotion import COMPARING_OPS, FLOATS, INTEGERS, common_dtype
+from graphclinic.repair.rewrites.site import Site, holds, is_number, is_path, within
 from graphclinic.repair.rewrites.table import Edit, rewrites
 
-_WIDEST_FIRST = {
-    "float64": r"float64|\bdouble\b",
-    "float32": r"float32|\bfloat\b|\d\.\d",
-    "bfloat16": "bfloat16",
-    "float16": r"float16|\bhalf\b",
-    "int64": "int64",
+# TensorFlow's kernels use C's names, and a Python float appears in a message as its value.
+_OTHER_NAMES = {
+    "float64": r"|double",
+    "float32": r"|float|\d+\.\d+(e[-+]?\d+)?",
+    "float16": "|half",
 }
 _ANY_DTYPE = ("tf.cast", "tf.shape", "tf.size", "tf.range", "tf.constant")
-_COUNTS = re.compile(r"shape\(|size\(|argm(ax|in)|range\(|count|step|label|mask|len|\b[nik]\b|[<>]")
+_GIVE_INTEGERS = ("tf.shape", "tf.size", "tf.range", "tf.argmax", "tf.argmin", "len")
+_MOST_PAIRS = 3
+_ONE_DTYPE = "Give both operands one dtype."
 
 
-def _operands(site: Site) -> list[tuple[cst.BaseExpression, cst.BaseExpression]]:
-    """Each operand that may need a cast, with its partner."""
-    pairs = [(each.left, each.right) for each in site.here(cst.BinaryOperation)]
-    pairs += [(c.left, c.comparisons[0].comparator) for c in site.here(cst.Comparison)]
-    for call in site.here(cst.Call):
-        values = [each.value for each in call.args if not (each.keyword or each.star)]
-        if site.called(call).startswith("tf.") and site.called(call) != "tf.cast" and values[1:]:
-            pairs.append((values[-2], values[-1]))
-    found = [each for left, right in pairs for each in ((right, left), (left, right))]
-    found += [(each.value, each.target) for each in site.here(cst.AugAssign)]
-    literal = cst.List | cst.Tuple | cst.BaseString | cst.Lambda
-    found = [
-        (operand, partner)
-        for operand, partner in found
-        if not (is_number(operand) or isinstance(operand, literal))
-        and site.called(operand) != "tf.cast"
+class _Pair(NamedTuple):
+    """Two operands that an op needs in one dtype."""
+
+    left: cst.BaseExpression
+    right: cst.BaseExpression
+    is_compared: bool = False
+
+
+def _named_dtypes(site: Site) -> list[str]:
+    """The dtypes in the error message."""
+    return [
+        name
+        for name in (*FLOATS, *INTEGERS, "bool")
+        if re.search(rf"\b({name}{_OTHER_NAMES.get(name, '')})\b", site.observed)
     ]
-    # Casting the smallest part keeps the rest of the arithmetic as it is.
-    return sorted(found, key=lambda p: (not _COUNTS.search(site.code(p[0])), len(site.code(p[0]))))
 
 
-@rewrites("dtype-mismatch", "mixed-precision-dtype", "dtype-not-supported")
-def _(site: Site) -> Iterator[Edit]:
-    named = [name for name, words in _WIDEST_FIRST.items() if re.search(words, site.observed)]
-    # Where the old code ran eagerly, a narrower float may be what keeps its numbers.
-    floats = [each for each in named[:2] if each == named[0] or each != "int64"] or ["float32"]
-    if site.fault == "dtype-not-supported":  # its message lists every dtype that would do
-        floats = ["float32"] if "of bool" in site.observed else []
-    for attempt, dtype in enumerate(floats):
-        for operand, partner in _operands(site)[:4]:
-            like_partner = is_path(partner) and not attempt
-            wanted = f"{site.code(partner)}.dtype" if like_partner else f"{site.tf}.{dtype}"
-            cast = f"{site.tf}.cast({site.code(operand)}, {wanted})"
-            yield Edit("Give both operands one dtype.", {operand: cast})
+def _pairs(site: Site) -> list[_Pair]:
+    pairs = [_Pair(each.left, each.right) for each in site.here(cst.BinaryOperation)]
+    pairs += [_Pair(c.left, c.comparisons[0].comparator, True) for c in site.here(cst.Comparison)]
+    for call in site.here(cst.Call):
+        name = site.called(call)
+        values = [each.value for each in call.args if not (each.keyword or each.star)]
+        if name.startswith("tf.") and name != "tf.cast" and values[1:]:
+            pairs.append(_Pair(values[-2], values[-1], name.removeprefix("tf.") in COMPARING_OPS))
+    return pairs + [_Pair(each.target, each.value) for each in site.here(cst.AugAssign)]
+
+
+def _castable(site: Site, pair: _Pair) -> list[cst.BaseExpression]:
+    literal = cst.List | cst.Tuple | cst.BaseString | cst.Lambda
+    parent = site.parent(pair.left)
+    is_assigned = isinstance(parent, cst.AugAssign) and parent.target is pair.left
+    sides = [pair.right] if is_assigned else [pair.right, pair.left]
+    return [each for each in sides if not (is_number(each) or isinstance(each, literal))]
+
+
+def _unlikeliness(site: Site, operand: cst.BaseExpression) -> tuple[bool, bool, int]:
+    """Casting the smallest part keeps the rest of the arithmetic as it is."""
+    calls = map(site.called, within(operand, cst.Call))
+    is_whole = holds(operand, cst.Comparison) or any(each in _GIVE_INTEGERS for each in calls)
+    return site.called(operand) == "tf.cast", not is_whole, len(site.code(operand))
+
+
+def _operands(site: Site) -> list[tuple[cst.BaseExpression, _Pair]]:
+    """The operands that may need a cast, the likeliest first."""
+    found = [(operand, pair) for pair in _pairs(site) for operand in _castable(site, pair)]
+    return sorted(found, key=lambda each: _unlikeliness(site, each[0]))[: 2 * _MOST_PAIRS]
+
+
+def _cast(site: Site, operand: cst.BaseExpression, dtype: str) -> str:
+    return f"{site.tf}.cast({site.code(operand)}, {site.tf}.{dtype})"
+
+
+@rewrites("dtype-mismatch", "mixed-precision-dtype")
+def cast_to_common_dtype(site: Site) -> Iterator[Edit]:
+    """The target is never `other.dtype`, which narrows whenever `other` is the narrower one."""
+    named, operands = _named_dtypes(site), _operands(site)
+    if len(named) < 2:  # The message does not tell, so take the usual case.
+        named = [*named, "float32"]
+    for pair in dict.fromkeys(pair for _, pair in operands):
+        common, sides = common_dtype(named, pair.is_compared), _castable(site, pair)
+        if common not in named and len(sides) == 2:
+            yield Edit(_ONE_DTYPE, {side: _cast(site, side, common) for side in sides})
+    for operand, pair in operands:
+        yield Edit(
+            _ONE_DTYPE, {operand: _cast(site, operand, common_dtype(named, pair.is_compared))}
+        )
+    # TensorFlow converts a NumPy or Python value to the dtype of the tensor beside it. Once
+    # another rewrite has made that value a tensor, only the same conversion keeps the results.
+    floats = [each for each in named if each in FLOATS]
+    narrower = (floats or named)[-1]
+    if narrower not in ("bool", common_dtype(named)):
+        for operand, _ in operands:
+            cast = {operand: _cast(site, operand, narrower)}
+            yield Edit(_ONE_DTYPE, cast, leeway=Leeway.NARROWER_TYPE)
 
 
 @rewrites("dtype-not-supported")
-def _(site: Site) -> Iterator[Edit]:
+def cast_booleans(site: Site) -> Iterator[Edit]:
+    """Every dtype holds a boolean, so it can take the dtype of the other operand."""
+    for operand, pair in _operands(site) if "of bool" in site.observed else ():
+        other = pair.left if operand is pair.right else pair.right
+        dtype = f"{site.code(other)}.dtype" if is_path(other) else f"{site.tf}.float32"
+        yield Edit(_ONE_DTYPE, {operand: f"{site.tf}.cast({site.code(operand)}, {dtype})"})
+
+
+@rewrites("dtype-not-supported")
+def cast_argument_to_float(site: Site) -> Iterator[Edit]:
     for call in reversed(site.here(cst.Call)):
         name = site.called(call)
         if name.startswith("tf.") and name not in _ANY_DTYPE and call.args:
             first = call.args[0].value
             if site.called(first) != "tf.cast":
-                cast = f"{site.tf}.cast({site.code(first)}, {site.tf}.float32)"
-                yield Edit("Give the op floats.", {first: cast})
+                yield Edit("Give the op floats.", {first: _cast(site, first, "float32")})
 
 
 def _whole_numbers(site: Site, value: cst.BaseExpression) -> list[cst.BaseExpression]:
@@ -89,7 +141,7 @@ def _as_floats(site: Site, values: list[cst.BaseExpression], summary: str) -> It
 
 
 @rewrites("branch-dtypes-differ")
-def _(site: Site) -> Iterator[Edit]:
+def float_in_both_branches(site: Site) -> Iterator[Edit]:
     values = [each.body for each in site.here(cst.Lambda)]
     values += [side for each in site.here(cst.IfExp) for side in (each.body, each.orelse)]
     if branching := site.around(site.statement, cst.If):
@@ -100,7 +152,7 @@ def _(site: Site) -> Iterator[Edit]:
 
 
 @rewrites("integer-accumulator", "loop-variable-changes-dtype")
-def _(site: Site) -> Iterator[Edit]:
+def float_loop_start(site: Site) -> Iterator[Edit]:
     if not (loop := site.around(site.statement, (cst.For, cst.While))):
         return iter(())
     scope = loop if site.statement is loop else site.statement

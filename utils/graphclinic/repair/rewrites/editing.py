@@ -33,6 +33,8 @@ class _Editor(cst.CSTTransformer):
         brackets = [*original_node.lpar, *original_node.rpar]
         if isinstance(new, cst.Call | cst.Name) and not any(map(_comments, brackets)):
             return new
+        if not brackets:  # The new text may need brackets of its own.
+            return new
         return new.with_changes(lpar=original_node.lpar, rpar=original_node.rpar)
 
     def _statement(self, original: Any, updated: Any, text: str | None) -> Any:

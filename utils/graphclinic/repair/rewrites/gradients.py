@@ -32,7 +32,7 @@ def _draws(site: Site, node: cst.CSTNode) -> bool:
 
 
 @rewrites("where-hides-nan")
-def _(site: Site) -> Iterator[Edit]:
+def double_where(site: Site) -> Iterator[Edit]:
     tf = site.tf
     for where in site.calls("tf.where", nearby=True):
         given = site.arguments(where, "condition", "x", "y")
@@ -74,7 +74,7 @@ def _radicands(site: Site) -> Iterator[tuple[cst.CSTNode, str, str]]:
 
 
 @rewrites("sqrt-at-zero")
-def _(site: Site) -> Iterator[Edit]:
+def stop_gradient_at_zero(site: Site) -> Iterator[Edit]:
     """A floor such as 1e-12 would move the value. This keeps it to the last bit."""
     for node, radicand, form in _radicands(site):
         name, before = radicand, {}
@@ -132,13 +132,13 @@ def _stable_forms(site: Site) -> Iterator[tuple[cst.CSTNode, str]]:
 
 
 @rewrites("exp-overflow")
-def _(site: Site) -> Iterator[Edit]:
+def stable_op(site: Site) -> Iterator[Edit]:
     for node, form in _stable_forms(site):
         yield Edit("Use the stable op for this formula.", {node: form}, leeway=Leeway.BAD_NUMBERS)
 
 
 @rewrites("indexed-slices-arithmetic")
-def _(site: Site) -> Iterator[Edit]:
+def dense_gradient(site: Site) -> Iterator[Edit]:
     summary = "Make the gradient dense before the arithmetic."
     used = {each.value for each in site.here(cst.Name)}
     for each in site.nearby(cst.Assign):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from graphclinic.repair.proof.leeway import Leeway
 from graphclinic.repair.rewrites.site import Site, is_number, is_path, single_index, within
 from graphclinic.repair.rewrites.table import Edit, rewrites
 
@@ -20,8 +21,16 @@ def _read_by_tensor(site: Site) -> Iterator[tuple[cst.Subscript, int, cst.BaseEx
             yield node, len(leading), last.value
 
 
+def _as_int32(site: Site, position: cst.BaseExpression) -> str:
+    """An index lies inside the tensor, but the end of a slice can be any number."""
+    tf, code = site.tf, site.code(position)
+    if isinstance(site.parent(position), cst.Slice):
+        code = f"{tf}.clip_by_value({code}, {tf}.int32.min, {tf}.int32.max)"
+    return f"{tf}.cast({code}, {tf}.int32)"
+
+
 @rewrites("int64-slice-index")
-def _(site: Site) -> Iterator[Edit]:
+def int32_position(site: Site) -> Iterator[Edit]:
     positions = [each.value for each in site.here(cst.Index)]
     positions += [end for each in site.here(cst.Slice) for end in (each.lower, each.upper) if end]
     constant = ("None", "...", f"{site.tf}.newaxis")
@@ -37,12 +46,12 @@ def _(site: Site) -> Iterator[Edit]:
                 "Pick it with tf.gather.", {node: gather + f", axis={axis}" * bool(axis) + ")"}
             )
     for chosen in [*([each] for each in positions[:3]), *([positions] if positions[1:] else [])]:
-        casts = {each: f"{site.tf}.cast({site.code(each)}, {site.tf}.int32)" for each in chosen}
-        yield Edit("Give the position as an int32.", casts)
+        casts = {each: _as_int32(site, each) for each in chosen}
+        yield Edit("Give the position as an int32.", casts, leeway=Leeway.NARROWER_TYPE)
 
 
 @rewrites("fancy-indexing")
-def _(site: Site) -> Iterator[Edit]:
+def gather_entries(site: Site) -> Iterator[Edit]:
     tf, summary = site.tf, "Pick the entries with a gather, which takes no negative positions."
     for node, axis, index in _read_by_tensor(site):
         if not within(index, cst.Minus):
@@ -56,13 +65,13 @@ def _(site: Site) -> Iterator[Edit]:
 
 
 @rewrites("list-indexed-by-tensor", "symbolic-tensor-to-numpy")
-def _(site: Site) -> Iterator[Edit]:
+def table_as_tensor(site: Site) -> Iterator[Edit]:
     for node in site.here(cst.Subscript):
         index, parent = single_index(node), site.parent(node)
         is_called = isinstance(parent, cst.Call) and parent.func is node
         if index and not (is_number(index) or is_called or isinstance(parent, cst.AssignTarget)):
             tf, table = site.tf, site.code(node.value)
-            for dtype in ("", f", {tf}.float32"):
+            for dtype in ("", f", {tf}.float32", f", {tf}.float64"):
                 form = f"{tf}.convert_to_tensor({table}{dtype})"
                 yield Edit("Make the table a tensor before indexing it.", {node.value: form})
 
@@ -100,7 +109,7 @@ def _spliced(site: Site, target: cst.Subscript, value: str) -> str | None:
 
 
 @rewrites("item-assignment")
-def _(site: Site) -> Iterator[Edit]:
+def assign_without_mutation(site: Site) -> Iterator[Edit]:
     tf = site.tf
     statements: list[cst.Assign | cst.AugAssign] = [
         *site.here(cst.Assign),

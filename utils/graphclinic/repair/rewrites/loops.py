@@ -28,7 +28,7 @@ def _loop_around(site: Site, statement: cst.CSTNode) -> cst.CSTNode:
 
 
 @rewrites("python-list-in-graph-loop")
-def _(site: Site) -> Iterator[Edit]:
+def list_to_tensor_array(site: Site) -> Iterator[Edit]:
     tf = site.tf
     for append in site.nearby(cst.Expr):
         owner, loop = method_call(append.value, ["append"]), _loop_around(site, append)
@@ -62,7 +62,7 @@ def _(site: Site) -> Iterator[Edit]:
 
 
 @rewrites("python-list-in-graph-loop", "list-indexed-by-tensor")
-def _(site: Site) -> Iterator[Edit]:
+def python_range(site: Site) -> Iterator[Edit]:
     """Only where no bound can come from an argument, which another caller may give as a tensor."""
     for call in site.calls("tf.range", nearby=True):
         loop = site.parent(call)
@@ -92,7 +92,7 @@ def _reading(site: Site, use: cst.Name) -> dict[cst.CSTNode, str]:
 
 
 @rewrites("tensor-array-write-discarded")
-def _(site: Site) -> Iterator[Edit]:
+def keep_written_array(site: Site) -> Iterator[Edit]:
     kept = {}
     for statement in site.nearby(cst.Expr):
         array = method_call(statement.value, ["write", "unstack", "scatter"])
@@ -104,7 +104,7 @@ def _(site: Site) -> Iterator[Edit]:
 
 
 @rewrites("growing-tensor-array")
-def _(site: Site) -> Iterator[Edit]:
+def fixed_size_array(site: Site) -> Iterator[Edit]:
     for made in site.calls("tf.TensorArray", nearby=True):
         name = site.target(site.parent(made))
         writes = [

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from graphclinic.repair.proof.leeway import Leeway
-from graphclinic.repair.rewrites.site import Site, is_number, method_call, within
+from graphclinic.repair.rewrites.site import Site, is_number, method_call, names_in, within
 from graphclinic.repair.rewrites.table import Edit, rewrites
 
 _SAME_NAME = "abs sin cos tan tanh exp sqrt square sign floor maximum minimum where stack reshape"
@@ -13,10 +13,12 @@ _FUNCTIONS = {name: name for name in _SAME_NAME.split()}
 _FUNCTIONS |= {name: name for name in ("transpose", "expand_dims", "matmul", "einsum", "tile")}
 _FUNCTIONS |= {name: name for name in ("zeros_like", "ones_like", "zeros", "ones", "squeeze")}
 _FUNCTIONS |= {name: f"math.{name}" for name in ("log", "log1p", "expm1", "ceil")}
-_REDUCTIONS = {
-    name: f"reduce_{name}" for name in ("sum", "mean", "max", "min", "prod", "any", "all")
-}
-_REDUCTIONS |= {"std": "math.reduce_std", "var": "math.reduce_variance"}
+_REDUCTIONS = {name: f"reduce_{name}" for name in ("max", "min", "any", "all")}
+# NumPy computes these in a wider type if it is given integers or booleans. `tf.reduce_sum` and its
+# relatives keep the type, so they overflow or round down. The source does not show the dtype, and
+# callers may differ in it, so the rewrite uses the functions that follow NumPy for every dtype.
+_WIDENING = ("sum", "prod", "mean", "std", "var", "cumsum")
+_REDUCTIONS |= {name: f"experimental.numpy.{name}" for name in _WIDENING}
 _FUNCTIONS |= _REDUCTIONS | {
     "power": "pow",
     "clip": "clip_by_value",
@@ -28,8 +30,10 @@ _FUNCTIONS |= _REDUCTIONS | {
     "isnan": "math.is_nan",
 }
 # Without an axis NumPy flattens, where TensorFlow takes the first axis.
-_NEED_AN_AXIS = {"argmax": "argmax", "argmin": "argmin", "cumsum": "cumsum"}
+_NEED_AN_AXIS = {"argmax": "argmax", "argmin": "argmin"}
 _KEYWORDS = {"axis", "keepdims"}
+_NO_GRADIENT = "Stay in TensorFlow. No gradient passes here, as none passed NumPy."
+_KEEPS_NUMPY = "Use TensorFlow for a tensor, and keep NumPy for the callers that pass an array."
 
 
 def _keywords_fit(call: cst.Call) -> bool:
@@ -75,11 +79,29 @@ def _as_op(site: Site, call: cst.Call) -> str | None:
     return f"{tf}.{table[name]}({', '.join([tensor, *given])})" if name in table else None
 
 
+def _widened_first(site: Site, call: cst.Call) -> str | None:
+    """Another form of `cumsum`, for the booleans and unsigned integers that its twin mishandles."""
+    values = [each.value for each in call.args]
+    if site.called(call) == "numpy.cumsum" and values:
+        tensor, rest = values[0], call.args[1:]
+    elif (owner := method_call(call, ["cumsum"])) and not site.dotted(call.func):
+        tensor, rest = owner, call.args
+    else:
+        return None
+    if len(rest) > 1 or not _keywords_fit(call):
+        return None
+    tf, code = site.tf, site.code(tensor)
+    wide = f"{tf}.cast({code}, {tf}.experimental.numpy.sum({code}).dtype)"
+    if not rest:
+        return f"{tf}.cumsum({tf}.reshape({wide}, [-1]))"
+    return f"{tf}.cumsum({wide}, axis={site.code(rest[0].value)})"
+
+
 @rewrites("numpy-method-on-tensor")
-def _(site: Site) -> Iterator[Edit]:
+def method_to_op(site: Site) -> Iterator[Edit]:
     summary = "Use the op in place of NumPy's method."
     for call in reversed(site.here(cst.Call)):
-        if op := _as_op(site, call):
+        for op in filter(None, [_as_op(site, call), _widened_first(site, call)]):
             yield Edit(summary, {call: op})
     for each in site.here(cst.Attribute):
         if each.attr.value == "T":
@@ -98,46 +120,85 @@ def _numpy_reads(site: Site) -> dict[cst.Call, cst.BaseExpression]:
     return reads
 
 
+def _callers(site: Site) -> list[cst.Call]:
+    """The calls of the function in its own file."""
+    name = site.function.name.value if site.function else None
+    return [c for c in within(site.module, cst.Call) if site.code(c.func).split(".")[-1] == name]
+
+
 def _is_returned_to_others(site: Site) -> bool:
     """A caller that is never run here may count on getting NumPy's type."""
-    if not (site.function and site.here(cst.Return)):
-        return False
-    name = site.function.name.value
-    calls = [c for c in within(site.module, cst.Call) if site.code(c.func).split(".")[-1] == name]
+    calls = _callers(site) if site.here(cst.Return) else []
     return len(calls) > 1 or any(isinstance(site.parent(each), cst.Attribute) for each in calls)
 
 
 def _ops_for_numpy(site: Site) -> dict[cst.CSTNode, str]:
-    if _is_returned_to_others(site):
-        return {}
     twins = {call.func: _twin(site, call) for call in site.here(cst.Call)}
     found: dict[cst.CSTNode, str] = {func: twin for func, twin in twins.items() if twin}
     return found | {call: site.operand(tensor) for call, tensor in _numpy_reads(site).items()}
 
 
-@rewrites("symbolic-tensor-to-numpy", "numpy-method-in-graph")
-def _(site: Site) -> Iterator[Edit]:
-    if not (ops := _ops_for_numpy(site)):
-        return
-    yield Edit("Stay in TensorFlow, in place of NumPy.", ops)
+def _outermost(site: Site, ops: dict[cst.CSTNode, str]) -> dict[cst.Call, str]:
+    """The new code of each changed call that is not inside another one."""
     calls = [each if isinstance(each, cst.Call) else site.parent(each) for each in ops]
-    constant = {
-        call: f"{site.tf}.stop_gradient({site.edited(call, ops)})"
+    return {
+        call: site.edited(call, ops)
         for call in calls
         if not any(each in calls for each in site.ancestors(site.parent(call)))
     }
-    yield Edit("Stay in TensorFlow. No gradient passes here, as none passed NumPy.", constant)
+
+
+def _for_tensors_only(site: Site, forms: dict[cst.Call, str]) -> dict[cst.Call, str]:
+    """The same forms, with the NumPy call kept for callers that pass arrays.
+
+    Those callers then get exactly what they got before. The result is empty if the calls do not
+    depend on one local value that can be tested.
+    """
+    decorators = site.function.decorators if site.function else ()
+    called = (getattr(each.decorator, "func", each.decorator) for each in decorators)
+    if not site.function or "tensorflow.function" in map(site.dotted, called):
+        return {}
+    found = {}
+    for call, form in forms.items():
+        inner = [site.called(each) for each in within(call, cst.Call)]
+        names = (each.value for each in names_in(call))
+        local = [name for name in names if name in site.local_names() - {"self"}]
+        if not local or not all(each.startswith("numpy.") for each in inner):
+            return {}
+        choice = f"{form} if {site.tf}.is_tensor({local[0]}) else {site.code(call)}"
+        is_alone = isinstance(site.parent(call), cst.Assign | cst.Return | cst.Arg)
+        found[call] = choice if is_alone else f"({choice})"
+    return found
+
+
+@rewrites("symbolic-tensor-to-numpy", "numpy-method-in-graph")
+def numpy_to_op(site: Site) -> Iterator[Edit]:
+    ops = _ops_for_numpy(site)
+    forms = _outermost(site, ops)
+    constant = {call: f"{site.tf}.stop_gradient({form})" for call, form in forms.items()}
+    if ops and not _is_returned_to_others(site):
+        yield Edit("Stay in TensorFlow, in place of NumPy.", ops)
+        yield Edit(_NO_GRADIENT, constant)
+        if sums := {c: form for c in forms if (form := _widened_first(site, c))}:
+            wide = {call: f"{site.tf}.stop_gradient({form})" for call, form in sums.items()}
+            yield Edit(_NO_GRADIENT, constant | wide)
+    if both := _for_tensors_only(site, constant):
+        yield Edit(f"{_KEEPS_NUMPY} No gradient passes here, as none passed NumPy.", both)
 
 
 @rewrites("numpy-cuts-gradient")
-def _(site: Site) -> Iterator[Edit]:
-    if ops := _ops_for_numpy(site):
+def numpy_to_differentiable_op(site: Site) -> Iterator[Edit]:
+    ops = _ops_for_numpy(site)
+    if ops and not _is_returned_to_others(site):
         summary = "Stay in TensorFlow, so that the gradient passes."
         yield Edit(summary, ops, leeway=Leeway.LOST_GRADIENTS)
+    if _callers(site) and (both := _for_tensors_only(site, _outermost(site, ops))):
+        summary = f"{_KEEPS_NUMPY} The gradient then passes."
+        yield Edit(summary, both, leeway=Leeway.LOST_GRADIENTS)
 
 
 @rewrites("numpy-cuts-gradient")
-def _(site: Site) -> Iterator[Edit]:
+def math_to_differentiable_op(site: Site) -> Iterator[Edit]:
     """The same, for the `math` module."""
     ops: dict[cst.CSTNode, str] = {}
     for call in site.here(cst.Call):

@@ -5,6 +5,7 @@ from typing import Any
 
 import libcst as cst
 
+from graphclinic.repair.proof.leeway import Leeway
 from graphclinic.repair.rewrites.site import Site, holds, is_number, method_call, within
 from graphclinic.repair.rewrites.table import Edit, rewrites
 
@@ -13,26 +14,31 @@ _MATH["log"] = "math.log"
 
 
 @rewrites("tensor-as-python-number")
-def _(site: Site) -> Iterator[Edit]:
+def number_as_tensor(site: Site) -> Iterator[Edit]:
     tf = site.tf
     for call in reversed(site.here(cst.Call)):
         name, given = site.called(call), list(site.arguments(call, "x").values())
         if not given or is_number(given[0]):
             continue
         value = site.code(given[0])
-        as_float = f"{tf}.cast({value}, {tf}.float32)"
-        forms = {"float": [as_float], "int": [f"{tf}.cast({value}, {tf}.int32)"]}.get(name, [])
+        # The check refuses float32 for a float64 value, which then gets the second form.
+        floats = [f"{tf}.cast({value}, {tf}.{dtype})" for dtype in ("float32", "float64")]
+        forms = floats if name == "float" else []
+        if name == "int":  # It drops the fraction on purpose.
+            for dtype in ("int64", "int32"):
+                whole = {call: f"{tf}.cast({value}, {tf}.{dtype})"}
+                yield Edit("Keep the number a tensor.", whole, leeway=Leeway.NARROWER_TYPE)
         if name.startswith("math.") and (op := _MATH.get(name.removeprefix("math."))):
-            forms = [f"{tf}.{op}({value})", f"{tf}.{op}({as_float})"]
+            forms = [f"{tf}.{op}({value})", f"{tf}.{op}({floats[0]})"]
         for form in forms:
             yield Edit("Keep the number a tensor.", {call: form})
-        for form in forms[:1] if name != "int" else ():
+        for form in forms if name == "float" else forms[:1]:
             summary = "Keep the number a tensor. No gradient passes here, as none passed before."
             yield Edit(summary, {call: f"{tf}.stop_gradient({form})"})
 
 
 @rewrites("constant-of-tensor")
-def _(site: Site) -> Iterator[Edit]:
+def convert_in_place_of_constant(site: Site) -> Iterator[Edit]:
     for call in site.calls("tf.constant"):
         given = site.arguments(call, "value", "dtype")
         if "value" in given and not is_number(given["value"]):
@@ -43,7 +49,7 @@ def _(site: Site) -> Iterator[Edit]:
 
 
 @rewrites("fit-or-predict-in-function")
-def _(site: Site) -> Iterator[Edit]:
+def call_in_place_of_predict(site: Site) -> Iterator[Edit]:
     for call in site.here(cst.Call):
         model = method_call(call, ["predict", "predict_on_batch"])
         if model and "x" in (given := site.arguments(call, "x", "batch_size", "verbose")):
@@ -67,7 +73,7 @@ def _only_runs_ops(site: Site, callback: cst.BaseExpression) -> bool:
 
 
 @rewrites("python-callback")
-def _(site: Site) -> Iterator[Edit]:
+def inline_callback(site: Site) -> Iterator[Edit]:
     for call in site.calls("tf.py_function"):
         given = site.arguments(call, "func", "inp", "Tout")
         inputs: Any = given.get("inp")
@@ -83,7 +89,7 @@ def _(site: Site) -> Iterator[Edit]:
 
 
 @rewrites("argument-modified")
-def _(site: Site) -> Iterator[Edit]:
+def copy_argument(site: Site) -> Iterator[Edit]:
     if not (site.function and isinstance(site.function.body, cst.IndentedBlock)):
         return
     changed = [each.target for each in within(site.function, cst.AssignTarget)]

@@ -57,7 +57,7 @@ def _forms(site: Site, call: cst.Call) -> list[str]:
 
 
 @rewrites("frozen-python-random")
-def _(site: Site) -> Iterator[Edit]:
+def draw_with_tensorflow(site: Site) -> Iterator[Edit]:
     """All of the function's draws at once, since one that stays frozen keeps the finding."""
     if site.calls("numpy.random.seed", "random.seed", nearby=True):
         return  # those very numbers are wanted

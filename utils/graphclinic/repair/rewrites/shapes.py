@@ -43,7 +43,7 @@ def _is_divided(site: Site, size: cst.CSTNode) -> bool:
 
 
 @rewrites("static-shape-is-none", "none-as-tensor")
-def _(site: Site) -> Iterator[Edit]:
+def dynamic_shape(site: Site) -> Iterator[Edit]:
     needed = {each.value for each in site.here(cst.Name)}
     expressions = site.nearby(cst.BaseExpression)  # type: ignore[type-abstract]
     for assignment in site.nearby(cst.Assign):  # the nearest come first
@@ -70,7 +70,7 @@ def _(site: Site) -> Iterator[Edit]:
 
 
 @rewrites("len-of-symbolic-tensor")
-def _(site: Site) -> Iterator[Edit]:
+def dynamic_length(site: Site) -> Iterator[Edit]:
     for call in site.calls("len"):
         for tensor in site.arguments(call, "obj").values():
             if not _tensor_of(site, tensor):
@@ -78,7 +78,7 @@ def _(site: Site) -> Iterator[Edit]:
 
 
 @rewrites("iterating-symbolic-tensor")
-def _(site: Site) -> Iterator[Edit]:
+def unstack_first(site: Site) -> Iterator[Edit]:
     walked = [
         each.value
         for each in site.here(cst.Assign)
@@ -99,7 +99,7 @@ def _(site: Site) -> Iterator[Edit]:
 
 
 @rewrites("unknown-rank")
-def _(site: Site) -> Iterator[Edit]:
+def decode_still_image(site: Site) -> Iterator[Edit]:
     for call in site.calls("tf.io.decode_image", "tf.image.decode_image", nearby=True):
         if site.arguments(call, "contents", "channels", "dtype"):
             given = (each.with_changes(comma=cst.MaybeSentinel.DEFAULT) for each in call.args)

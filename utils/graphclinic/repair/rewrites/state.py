@@ -21,14 +21,14 @@ def _assigning(site: Site, statement: cst.AugAssign) -> str:
 
 
 @rewrites("variable-augmented-assignment")
-def _(site: Site) -> Iterator[Edit]:
+def assign_in_place(site: Site) -> Iterator[Edit]:
     for each in site.here(cst.AugAssign):
         if not isinstance(each.target, cst.Subscript):
             yield Edit("Change the variable in place.", {each: _assigning(site, each)})
 
 
 @rewrites("variable-rebound")
-def _(site: Site) -> Iterator[Edit]:
+def assign_without_rebinding(site: Site) -> Iterator[Edit]:
     bare = {}
     for each in site.nearby(cst.Assign):
         variable = method_call(each.value, ["assign", *_ASSIGNS.values()])
@@ -65,7 +65,7 @@ def _assignments_to(site: Site, path: str) -> dict[cst.CSTNode, str]:
 
 
 @rewrites("frozen-python-state")
-def _(site: Site) -> Iterator[Edit | Choice]:
+def number_to_variable(site: Site) -> Iterator[Edit | Choice]:
     for change in site.here(cst.AugAssign) if site.function else ():
         state, firsts = change.target, _first_values(site, change.target)
         if len(firsts) != 1 or not (is_number(firsts[0]) and _is_private(site, state)):
@@ -73,7 +73,7 @@ def _(site: Site) -> Iterator[Edit | Choice]:
         edits = _assignments_to(site, site.code(state))
         tf, first = site.tf, site.code(firsts[0])
         is_whole = is_number(firsts[0], cst.Integer)
-        for dtype in ("int64", "float32") if is_whole else ("float32",):
+        for dtype in ("int64", "float32", "float64") if is_whole else ("float32", "float64"):
             made = f"{tf}.Variable({first}, dtype={tf}.{dtype}, trainable=False)"
             leeway = Leeway.NEW_STATE | (Leeway.WHOLE_NUMBERS if is_whole else Leeway.NONE)
             if dtype == "int64" or not is_whole or not is_number(change.value, cst.Integer):
@@ -83,7 +83,7 @@ def _(site: Site) -> Iterator[Edit | Choice]:
 
 
 @rewrites("frozen-python-state", "tensor-leaked")
-def _(site: Site) -> Iterator[Edit]:
+def tensor_to_variable(site: Site) -> Iterator[Edit]:
     """A tensor that is kept outside the function, and bound anew in it."""
     changes: list[cst.Assign | cst.AugAssign] = [*site.here(cst.Assign), *site.here(cst.AugAssign)]
     for change in changes if site.function else ():
@@ -100,7 +100,7 @@ def _(site: Site) -> Iterator[Edit]:
 
 
 @rewrites("optimizer-built-late")
-def _(site: Site) -> Iterator[Edit]:
+def build_optimizer_early(site: Site) -> Iterator[Edit]:
     for update in site.here(cst.Call):
         optimizer = method_call(update, ["apply_gradients"])
         pairs = update.args[0].value if optimizer and update.args else None
@@ -115,7 +115,7 @@ def _(site: Site) -> Iterator[Edit]:
 
 
 @rewrites("variable-created-in-function")
-def _(site: Site) -> Iterator[Edit | Choice]:
+def variable_to_tensor(site: Site) -> Iterator[Edit | Choice]:
     for call in site.calls("tf.Variable"):
         name = site.target(site.parent(call))
         given = site.arguments(call, "initial_value", "trainable", "dtype", "name")
@@ -166,7 +166,7 @@ def _is_made_once_a_call(site: Site, call: cst.Call) -> bool:
 
 
 @rewrites("layer-created-in-function", "optimizer-created-in-function")
-def _(site: Site) -> Iterator[Edit | Choice]:
+def create_once(site: Site) -> Iterator[Edit | Choice]:
     function = site.function
     kinds = ("keras.layers.", "keras.optimizers.", "tf.optimizers.")
     for call in site.nearby(cst.Call) if function else ():

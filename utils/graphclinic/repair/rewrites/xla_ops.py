@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from graphclinic.repair.proof.leeway import Leeway
 from graphclinic.repair.rewrites.site import Site, single_index
 from graphclinic.repair.rewrites.table import Edit, rewrites
 
 
 @rewrites("crop-and-resize-under-xla")
-def _(site: Site) -> Iterator[Edit]:
+def compilable_crop(site: Site) -> Iterator[Edit]:
     parameters = ("image", "boxes", "box_indices", "crop_size", "method", "extrapolation_value")
     for call in site.calls("tf.image.crop_and_resize"):
         if site.arguments(call, *parameters):
@@ -43,17 +44,17 @@ def _resize(site: Site, method: str, constant: str) -> Iterator[Edit]:
 
 
 @rewrites("resize-method-under-xla")
-def _(site: Site) -> Iterator[Edit]:
+def compilable_bicubic_resize(site: Site) -> Iterator[Edit]:
     return _resize(site, "bicubic", "BICUBIC")
 
 
 @rewrites("nearest-resize-gradient-under-xla")
-def _(site: Site) -> Iterator[Edit]:
+def compilable_nearest_resize(site: Site) -> Iterator[Edit]:
     return _resize(site, "nearest", "NEAREST_NEIGHBOR")
 
 
 @rewrites("box-suppression-under-xla")
-def _(site: Site) -> Iterator[Edit]:
+def compilable_box_suppression(site: Site) -> Iterator[Edit]:
     sizes = ("max_output_size_per_class", "max_total_size")
     options = ("iou_threshold", "score_threshold", "pad_per_class", "clip_boxes")
     return _drop_in(
@@ -62,7 +63,7 @@ def _(site: Site) -> Iterator[Edit]:
 
 
 @rewrites("pooling-op-under-xla")
-def _(site: Site) -> Iterator[Edit]:
+def compilable_pooling(site: Site) -> Iterator[Edit]:
     options = ("strides", "padding", "data_format", "dilations")
     yield from _drop_in(site, "tf.nn.dilation2d", "input", "filters", *options)
     parameters = ("input", "ksize", "strides", "padding")
@@ -80,7 +81,7 @@ def _(site: Site) -> Iterator[Edit]:
 
 
 @rewrites("ctc-under-xla")
-def _(site: Site) -> Iterator[Edit]:
+def dense_ctc_loss(site: Site) -> Iterator[Edit]:
     parameters = ("y_true", "y_pred", "input_length", "label_length")
     for call in site.calls("keras.backend.ctc_batch_cost"):
         given, line, tf = site.arguments(call, *parameters), site.own_line(call), site.tf
@@ -99,4 +100,6 @@ def _(site: Site) -> Iterator[Edit]:
         options = "logits_time_major=False, blank_index=-1"
         dense = f"{tf}.nn.ctc_loss({labels}, {logits}, {lengths}, {frames}, {options})[:, None]"
         summary = "Use the CTC loss on dense labels, with the last class as the blank."
-        yield Edit(summary, {call: dense}, {line: site.module.default_newline.join(steps)})
+        before = {line: site.module.default_newline.join(steps)}
+        # The old function makes the same casts to int32 inside itself.
+        yield Edit(summary, {call: dense}, before, leeway=Leeway.NARROWER_TYPE)

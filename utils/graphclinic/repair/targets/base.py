@@ -16,6 +16,7 @@ from graphclinic.engine import drafts, writes
 from graphclinic.engine.experiment import Experiment
 from graphclinic.engine.observations import Failure
 from graphclinic.repair.draft import Draft
+from graphclinic.repair.proof.callers import CopiedCall
 from graphclinic.repair.rewrites.site import imports_of
 from graphclinic.repair.sources import Sources
 
@@ -66,8 +67,8 @@ class Target:
         """The function, from a draft that is executed from its first line."""
         raise NotShown("it changes code outside the running functions, which only a file can show")
 
-    def helpers(self, before: State, after: State) -> list[Part]:
-        """Calls of the changed functions, where a program makes them eagerly."""
+    def helpers(self, state: State, lines: list[tuple[str, int]]) -> list[CopiedCall]:
+        """The calls, beside those in `state.parts`, in which the draft may run these lines."""
         return []
 
     def notes(self) -> list[str]:

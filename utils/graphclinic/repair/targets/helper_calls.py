@@ -1,6 +1,7 @@
-"""In a process of its own: run a program, and copy calls of the functions that hold some lines.
+"""In a process of its own: run a program, and copy the calls that run some of its lines.
 
-An eager loop has no step to copy. The plain functions that it calls stand in for one.
+The diagnosis only copies the first call of each step. A changed function may have other callers:
+eager code, code that passes NumPy arrays, or a later call of the step with other dtypes.
 """
 
 import gc
@@ -8,69 +9,146 @@ import inspect
 import json
 import pickle
 import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from types import FrameType, FunctionType, MethodType
+from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any
+
+import wrapt
 
 from graphclinic.engine.packages import pack
 from graphclinic.engine.worker import Surroundings
-from graphclinic.errors import ClinicError
+from graphclinic.errortext import running_place
 from graphclinic.processes.trees import end_with_parent
+from graphclinic.repair.proof.callers import keeping_arrays
 from graphclinic.repair.targets import guarded_run
+from graphclinic.tfcompat import private
 
-_MOST_KINDS = 4
+_MOST_CALLS = 40
+_Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 
 
-def _call_in(frame: FrameType) -> tuple[Any, list[Any], dict[str, Any]] | None:
-    """None if the code belongs to several closures, of which any may be running."""
+def _is_running(function: FunctionType, frame: FrameType) -> bool:
+    """Several closures may share the code. The one that runs holds the frame's free variables."""
+    cells = zip(frame.f_code.co_freevars, function.__closure__ or (), strict=True)
+    with suppress(ValueError, KeyError):  # A free variable has no value yet.
+        return all(cell.cell_contents is frame.f_locals[name] for name, cell in cells)
+    return False
+
+
+def _call_in(frame: FrameType) -> _Call:
+    """Raises LookupError if the call cannot be made again."""
     functions = [each for each in gc.get_referrers(frame.f_code) if type(each) is FunctionType]
-    if len(functions) != 1:
-        return None
+    if functions[1:]:
+        functions = [each for each in functions if _is_running(each, frame)]
+    if frame.f_code.co_flags & inspect.CO_GENERATOR or not functions:
+        raise LookupError(frame.f_code.co_name)
     signature = inspect.signature(functions[0], follow_wrapped=False)
     given = {name: frame.f_locals[name] for name in signature.parameters}
     bound = inspect.BoundArguments(signature, given)  # type: ignore[arg-type]
     if next(iter(given), None) == "self":
-        return MethodType(functions[0], given["self"]), list(bound.args[1:]), bound.kwargs
-    return functions[0], list(bound.args), bound.kwargs
+        return MethodType(functions[0], given["self"]), bound.args[1:], bound.kwargs
+    return functions[0], bound.args, bound.kwargs
+
+
+def _kinds(value: Any) -> frozenset[object]:
+    """What can change the meaning of the same code: types, dtypes, ranks and flags."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return frozenset({(type(value), frozenset().union(*map(_kinds, value[:20])))})
+    dtype, shape = str(getattr(value, "dtype", "")), getattr(value, "shape", None)
+    rank = len(shape) if isinstance(shape, tuple) else getattr(shape, "rank", None)
+    return frozenset({(type(value), dtype, rank, value if isinstance(value, bool) else None)})
+
+
+def _has_values(frame: FrameType) -> bool:
+    """False while a graph is traced, or while a Keras model is put together from symbols."""
+    tf, keras = sys.modules.get("tensorflow"), sys.modules.get("keras")
+    if tf and not tf.executing_eagerly():
+        return False
+    if not (tf and keras):
+        return True
+    given = tf.nest.flatten(list(frame.f_locals.values()))
+    return not any(isinstance(each, keras.KerasTensor) for each in given)
 
 
 class _Copier:
-    """One call for each mix of argument types, since each caller may count on its own result."""
+    """Copies one call for each calling line and each mix of argument types."""
 
     def __init__(self, lines: list[list[Any]], folder: Path) -> None:
         self._lines, self._folder = lines, folder
         self._files = {file for file, _ in lines}
-        self._kinds: set[tuple[object, ...]] = set()
+        self._seen: set[object] = set()
+        self._count = 0
+        self._lock = threading.RLock()
 
-    def __call__(self, frame: FrameType, *_: object) -> None:
+    def _holds_a_line(self, code: CodeType) -> bool:
+        # A comprehension or a lambda inside a function is compared as a part of that function.
+        if code.co_name.startswith("<") and code.co_qualname != "<lambda>":
+            return False
+        return any([code.co_filename, line] in self._lines for *_, line in code.co_lines())
+
+    def note_frame(self, frame: FrameType, *_: object) -> None:
         code = frame.f_code
-        if code.co_filename not in self._files or code.co_name.startswith("<"):
-            return
-        if not any([code.co_filename, line] in self._lines for *_, line in code.co_lines()):
-            return
-        types = ((type(v), str(getattr(v, "dtype", ""))) for v in frame.f_locals.values())
-        if (kind := (code, *types)) not in self._kinds and len(self._kinds) <= _MOST_KINDS:
-            self._kinds.add(kind)
-            copy = self._copy(frame) if len(self._kinds) <= _MOST_KINDS else None
-            (self._folder / str(len(self._kinds))).write_bytes(pickle.dumps(copy))
+        if code.co_filename in self._files and self._holds_a_line(code) and _has_values(frame):
+            caller = running_place(frame.f_back)
+            kind = (code, caller, *map(_kinds, frame.f_locals.values()))
+            self._copy(kind, code.co_name, str(caller), False, lambda: _call_in(frame))
 
-    def _copy(self, frame: FrameType) -> object:
+    def note_tf_function(self, proceed: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        import tensorflow as tf
+
+        from graphclinic.engine.subject import definition_of
+
+        if tf.executing_eagerly() and (place := definition_of(function)):
+            kind = (place, *map(_kinds, [*args, *kwargs.values()]))
+            if place in self._seen:
+                call = function, args, kwargs
+                self._copy(kind, place.function, str(running_place()), True, lambda: call)
+            self._seen |= {place, kind}  # The diagnosis has copied the first call.
+        return proceed(function, *args, **kwargs)
+
+    def _copy(
+        self, kind: object, name: str, caller: str, is_graph: bool, call: Callable[[], _Call]
+    ) -> None:
+        with self._lock:
+            if kind in self._seen or self._count > _MOST_CALLS:
+                return
+            self._seen.add(kind)
+            self._count += 1
+            file, copy = self._folder / f"{self._count:03}", None
+            # An error of ours must not reach the program. None tells that a call is missing.
+            with suppress(Exception):
+                if self._count <= _MOST_CALLS:
+                    copy = name, caller, is_graph, *self._packed(call(), is_graph)
+            # The process may be stopped at any moment, so the file gets its name last.
+            file.write_bytes(pickle.dumps(copy))
+            file.rename(file.with_suffix(".call"))
+
+    def _packed(self, call: _Call, is_graph: bool) -> tuple[object, ...]:
         from graphclinic.engine.subject import Request
 
-        if frame.f_code.co_flags & inspect.CO_GENERATOR or not (call := _call_in(frame)):
-            return None
-        request = Request(call[0], [tuple(call[1])], call[2])
-        try:
-            packed = pack(request, self._folder.parent, fuses=False)
-        except ClinicError:
-            return None
-        return frame.f_code.co_name, packed, request.outline(()), Surroundings.here()
+        request = Request(call[0], [call[1]], call[2])
+        as_called = request if is_graph else keeping_arrays(request)
+        packed = pack(as_called, self._folder.parent, fuses=False)
+        return packed, request.outline(()), Surroundings.here()
 
 
 def main(lines: str, copies: str, *program: str) -> None:
     end_with_parent()
-    sys.settrace(_Copier(json.loads(lines), Path(copies)))
-    guarded_run.main(*program)
+    copier = _Copier(json.loads(lines), Path(copies))
+    with ExitStack() as stack:
+
+        def listen(_: object) -> None:
+            stack.enter_context(private.intercepted("function.call", copier.note_tf_function))
+
+        wrapt.register_post_import_hook(listen, "tensorflow")
+        threading.settrace(copier.note_frame)
+        sys.settrace(copier.note_frame)
+        guarded_run.main(*program)
 
 
 if __name__ == "__main__":

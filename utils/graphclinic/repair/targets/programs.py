@@ -24,7 +24,8 @@ from graphclinic.programs import scripts
 from graphclinic.programs.api import Options, diagnose_program
 from graphclinic.programs.journal import End, Journal
 from graphclinic.programs.report import ProgramReport
-from graphclinic.repair.draft import Draft, touched_lines
+from graphclinic.repair.draft import Draft
+from graphclinic.repair.proof.callers import CopiedCall
 from graphclinic.repair.sources import Sources
 from graphclinic.repair.targets.base import NotShown, Part, State, Target
 
@@ -106,23 +107,23 @@ class Program(Target):
             )
         return states[0]
 
-    def helpers(self, before: State, after: State) -> list[Part]:
-        watched = before.report.to_dict()["watched"]
-        if not any(each["kind"] == "eager tape" for each in watched):
-            return []
-        changes = after.draft.changes_since(before.draft)
-        lines = [(name, line) for name, old, new in changes for line in touched_lines(old, new)]
+    def helpers(self, state: State, lines: list[tuple[str, int]]) -> list[CopiedCall]:
         copies = Path(tempfile.mkdtemp(dir=self.folder))
         command = [sys.executable, _STARTER.with_name("helper_calls.py"), json.dumps(lines), copies]
         command += [self.folder, self._path, *self._arguments]
         self._runs += 1
-        # Unwatched, it counts no steps. It has time to get further than the watched run did.
-        with self.in_place(before.draft), suppress(subprocess.TimeoutExpired):
-            subprocess.run([*map(str, command)], capture_output=True, timeout=2 * before.seconds)
-        found = [pickle.loads(each.read_bytes()) for each in sorted(copies.iterdir())]
+        # This run counts no steps, so with --steps only the time limit ends it.
+        steps, status = self._options.steps, None
+        limit = 2 * state.seconds if steps else 60 + 10 * state.seconds
+        with self.in_place(state.draft), suppress(subprocess.TimeoutExpired):
+            run = subprocess.run([*map(str, command)], capture_output=True, timeout=limit)
+            status = run.returncode
+        if not steps and (status is None or (status and state.ending == "finished")):
+            raise NotShown("the run that looks for callers of the changed code did not finish")
+        found = [pickle.loads(each.read_bytes()) for each in sorted(copies.glob("*.call"))]
         if not all(found):
             raise NotShown("not every call of the changed function could be copied")
-        return [Part(name, self._experiment(*copy), {}, True) for name, *copy in found]
+        return [CopiedCall(n, at, graph, self._experiment(*copy)) for n, at, graph, *copy in found]
 
     def _experiment(self, packed: bytes, outline: Outline, where: Surroundings) -> Experiment:
         limits = Limits(self._options.timeout, self._options.memory_gb)

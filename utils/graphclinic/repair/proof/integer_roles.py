@@ -1,0 +1,91 @@
+"""The worker's task: find out whether an integer input is data, which can take any value.
+
+An index, a size or a loop bound cannot. At the limit of its type, it would make the function
+raise, run for hours or use all memory. So the input is raised in steps, and the search stops at the
+first step that makes the function fail or do much more work.
+"""
+
+import math
+import sys
+import tracemalloc
+from dataclasses import dataclass, replace
+from types import FrameType
+from typing import Any
+
+import tensorflow as tf
+
+from graphclinic.engine.harness import Harness
+from graphclinic.engine.modes import Way
+from graphclinic.engine.subject import Subject
+from graphclinic.errortext import is_user_file
+from graphclinic.repair.proof import arguments
+from graphclinic.repair.proof.variations import Variation
+
+_STEPS = tuple(2**bits for bits in (5, 8, 11, 14, 18, 22, 26, 30, 40))
+_GROWTH = 4  # Other data may select other branches and rows, so the work can vary this much.
+
+
+class _TooMuchWork(BaseException):
+    """This is no Exception, so that the user's `except` clauses let it through."""
+
+
+@dataclass
+class _Work:
+    lines: float = 0  # Lines of the user's code that ran.
+    entries: float = 0  # The size of the largest tensor.
+    memory: float = 0  # Bytes that Python and NumPy allocated.
+
+
+def _measure(packed: bytes, way: Way, budget: _Work) -> _Work:
+    """Run the function once. Raises _TooMuchWork if it exceeds the budget."""
+    harness, work = Harness(Subject(packed), way), _Work()
+    files: dict[str, bool] = {}
+
+    def note_line(frame: FrameType, event: str, _: object) -> Any:
+        file = frame.f_code.co_filename
+        if file not in files:
+            files[file] = is_user_file(file)
+        if not files[file]:
+            return None
+        work.lines += 1
+        if work.lines > budget.lines:
+            raise _TooMuchWork
+        return note_line
+
+    def note_op(kind: str, inputs: list[Any], outputs: list[Any], graph: Any) -> None:
+        work.entries = max([work.entries, *(each.shape.num_elements() or 0 for each in outputs)])
+
+    harness.on_op = note_op
+    call = tf.autograph.experimental.do_not_convert(harness.function)
+    earlier = sys.gettrace()
+    tracemalloc.start()
+    sys.settrace(note_line)
+    try:
+        for args in harness.subject.calls:
+            call(*args, **harness.subject.kwargs)
+    finally:
+        sys.settrace(earlier)
+        work.memory = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    if work.entries > budget.entries or work.memory > budget.memory:
+        raise _TooMuchWork
+    return work
+
+
+def is_data(packed: bytes, way: Way, name: str) -> bool:
+    """Whether the function runs, with about the same work, however large this input is."""
+    dtype = arguments.integer_inputs(Subject(packed))[name].dtype
+    largest = 1 if dtype.is_bool else dtype.max
+    try:
+        given = _measure(packed, way, _Work(math.inf, math.inf, math.inf))
+        budget = _Work(
+            _GROWTH * given.lines + 100,
+            _GROWTH * given.entries + 100,
+            _GROWTH * given.memory + 2**22,
+        )
+        for step in sorted({min(step, largest) for step in _STEPS}):
+            change = Variation("largest", integer=name, ceiling=step)
+            _measure(packed, replace(way, change=change), budget)
+    except (Exception, SystemExit, _TooMuchWork):
+        return False
+    return True
