@@ -1,13 +1,7 @@
 """Each rewrite as a function from source to source, with a quick run in this process."""
 
-import importlib.util
-import sys
-import tomllib
-import uuid
 from contextlib import nullcontext
-from pathlib import Path
 
-import libcst as cst
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -17,25 +11,11 @@ from graphclinic.repair.proof.leeway import Leeway
 from graphclinic.repair.proof.lenient_source import lenient
 from graphclinic.repair.proof.python_draws import taken_from_tensorflow
 from graphclinic.repair.rewrites.editing import applied
-from graphclinic.repair.rewrites.site import Site
 from graphclinic.repair.rewrites.table import Choice, Edit, proposals
 from graphclinic.tfcompat import hooks
+from tests.repair.cases import FAULTS, HEADER, arguments_of, loaded, site_in
 
-FAULTS = tomllib.loads(Path(__file__).with_name("programs.toml").read_text(encoding="utf-8"))
-HEADER = "import keras\nimport numpy as np\nimport tensorflow as tf\n"
-X = tf.constant([[1.0, 2.0], [3.0, 5.0], [4.0, 7.0]])
-
-
-@pytest.fixture(autouse=True)
-def _forget_the_programs(tmp_path):
-    yield
-    for file in tmp_path.glob("*.py"):
-        del sys.modules[file.stem]
-
-
-def site_in(source, fault):
-    line = next(n for n, text in enumerate(source.splitlines(), 1) if "#!" in text)
-    return Site(cst.parse_module(source), fault, line)
+pytestmark = pytest.mark.usefixtures("forget_loaded_programs")
 
 
 def rewritten(source, fault):
@@ -46,13 +26,9 @@ def rewritten(source, fault):
 
 def results(source, fault, folder, as_graph):
     """Of two calls."""
-    file = folder / f"m{uuid.uuid4().hex}.py"
-    file.write_text(source, encoding="utf-8")
-    spec = importlib.util.spec_from_file_location(file.stem, file)
-    module = sys.modules[file.stem] = importlib.util.module_from_spec(spec)  # for AutoGraph
-    spec.loader.exec_module(module)
+    module = loaded(source, folder)
     how = FAULTS[fault]
-    args, fn = eval(how.get("args", "(X,)")), module.fn
+    args, fn = arguments_of(how), module.fn
     if as_graph:
         fn = tf.function(fn, autograph=how.get("autograph", True), jit_compile=how.get("xla"))
     draws = "random" in fault
@@ -81,7 +57,7 @@ def agree(expected, actual, leeway):
 def gradient_is_finite(source, fault):
     names = {}
     exec(source, names)
-    (x,) = eval(FAULTS[fault].get("args", "(X,)"))
+    (x,) = arguments_of(FAULTS[fault])
     with tf.GradientTape() as tape:
         tape.watch(x)
         result = names["fn"](x)

@@ -1,0 +1,11 @@
+import sys
+
+import pytest
+
+
+@pytest.fixture
+def forget_loaded_programs(tmp_path):
+    """Other tests would otherwise copy these modules to the worker as the user's own."""
+    yield
+    for file in tmp_path.glob("*.py"):
+        sys.modules.pop(file.stem, None)
