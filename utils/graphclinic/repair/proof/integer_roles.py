@@ -1,7 +1,7 @@
 """The worker's task: find out whether an integer input is data, which can take any value.
 
 An index, a size or a loop bound cannot. At the limit of its type, it would make the function
-raise, run for hours or use all memory. So the input is raised in steps, and the search stops at the
+raise, run for hours or use all memory. So the input is moved in steps, and the search stops at the
 first step that makes the function fail or do much more work.
 """
 
@@ -72,9 +72,9 @@ def _measure(packed: bytes, way: Way, budget: _Work) -> _Work:
     return work
 
 
-def is_data(packed: bytes, way: Way, name: str) -> bool:
-    """Whether the function runs, with about the same work, however large this input is."""
-    dtype = arguments.integer_inputs(Subject(packed))[name].dtype
+def is_data(packed: bytes, way: Way, limit: Variation) -> bool:
+    """Whether the function runs, with about the same work, all the way towards this limit."""
+    dtype = arguments.integer_inputs(Subject(packed))[limit.integer].dtype
     largest = 1 if dtype.is_bool else dtype.max
     try:
         given = _measure(packed, way, _Work(math.inf, math.inf, math.inf))
@@ -84,7 +84,7 @@ def is_data(packed: bytes, way: Way, name: str) -> bool:
             _GROWTH * given.memory + 2**22,
         )
         for step in sorted({min(step, largest) for step in _STEPS}):
-            change = Variation("largest", integer=name, ceiling=step)
+            change = replace(limit, magnitude=step)
             _measure(packed, replace(way, change=change), budget)
     except (Exception, SystemExit, _TooMuchWork):
         return False

@@ -77,7 +77,7 @@ class Trial:
         self._equal: list[Variation] = []
         self._gradient_wanted = self._gradient_held = False
         self._given: tuple[Start, Pairing] | None = None
-        self._is_data: dict[str, bool] = {}
+        self._is_data: dict[Variation, bool] = {}
 
     def result(self) -> Comparison:
         self._share_draws()
@@ -200,7 +200,7 @@ class Trial:
             return False
         self._seen.add(start.fingerprint)
         if variation.is_at_a_limit:
-            self._check_is_data(variation.integer)
+            self._check_is_data(variation)
         if not start.fits_signature:
             raise _Unfit("it does not fit the input_signature")
         reference = self._reference(old_way)
@@ -221,15 +221,18 @@ class Trial:
             raise _Unsettled(str(why)) from None
         return True
 
-    def _check_is_data(self, name: str) -> None:
-        if name not in self._is_data:
-            task = f"{_PACKAGE}.integer_roles:is_data"
-            answer = self._old.ask(task, "trying larger integers", self._base, name)
-            if isinstance(answer, Failure) and answer.kind == "ours":
-                raise _own_failure(answer)
-            self._is_data[name] = answer is True
-        if not self._is_data[name]:
-            raise _Unfit("it acts as an index, a size or a loop bound")
+    def _check_is_data(self, variation: Variation) -> None:
+        """A loop bound only shows itself when it is large, so the largest is always tried first."""
+        task = f"{_PACKAGE}.integer_roles:is_data"
+        for kind in ("largest", variation.kind):
+            limit = Variation(kind, integer=variation.integer)
+            if limit not in self._is_data:
+                answer = self._old.ask(task, "trying other integers", self._base, limit)
+                if isinstance(answer, Failure) and answer.kind == "ours":
+                    raise _own_failure(answer)
+                self._is_data[limit] = answer is True
+            if not self._is_data[limit]:
+                raise _Unfit("it acts as an index, a size or a loop bound")
 
     def _check_reference(self, run: Run) -> None:
         if failure := run.failure:

@@ -31,7 +31,7 @@ class Variation:
     rows: int | Literal["more"] | None = None  # of the batch
     shares_python_draws: bool = False
     integer: str = ""  # The name of the argument or variable that is set to a limit.
-    ceiling: int | None = None  # If given, this replaces the largest value.
+    magnitude: int | None = None  # If given, the integer goes only this far from zero.
     spared: frozenset[str] = frozenset()  # The variables that keep their values.
 
     @property
@@ -87,8 +87,9 @@ class Variation:
         if array.dtype.kind == "b":
             return np.full_like(array, self.kind == "largest")
         limits = np.iinfo(array.dtype)
-        largest = self.ceiling or limits.max
-        return np.full_like(array, largest if self.kind == "largest" else limits.min)
+        far = self.magnitude or 2**64
+        value = min(far, limits.max) if self.kind == "largest" else max(-far, limits.min)
+        return np.full_like(array, value)
 
     def variable_values(self, array: np.ndarray, typical: float | None) -> np.ndarray:
         """Other values for a variable. `typical` is one entry of the arguments.

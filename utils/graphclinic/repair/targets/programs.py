@@ -114,7 +114,7 @@ class Program(Target):
         self._runs += 1
         # This run counts no steps, so with --steps only the time limit ends it.
         steps, status = self._options.steps, None
-        limit = 2 * state.seconds if steps else 60 + 10 * state.seconds
+        limit = 10 + 2 * state.seconds if steps else 60 + 10 * state.seconds
         with self.in_place(state.draft), suppress(subprocess.TimeoutExpired):
             run = subprocess.run([*map(str, command)], capture_output=True, timeout=limit)
             status = run.returncode
