@@ -31,7 +31,7 @@ import tensorflow as tf
 
 from benchmarks import keras_parts, planted
 from graphclinic import diagnose, diagnose_calls
-from graphclinic.diagnosis.report import NO_VERDICT, NOT_COMPARED
+from graphclinic.diagnosis.report import NOT_COMPARED
 from graphclinic.errortext import core_message
 from graphclinic.processes.trees import memory_of
 
@@ -95,7 +95,7 @@ def keras_own(options: argparse.Namespace) -> Iterator[Result]:
             yield name, "does not run eagerly", repr(error)[:300]
             continue
         report = diagnose_calls(fn, [args], kwargs=kwargs)
-        if report.ok and NO_VERDICT not in report.outcomes.values():
+        if report.ok:
             compared = NOT_COMPARED not in report.outcomes.values()
             yield name, "clean" if compared else "clean, not all compared", " ".join(report.notes)
         elif report.findings and (failure := _plain_run_fails(make)):

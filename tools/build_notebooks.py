@@ -118,6 +118,9 @@ def _execute(target: Target) -> None:
         coalesce_streams=True,
         resources={"metadata": {"path": str(target.path.parent)}},
     ).execute()
+    for cell in target.notebook.cells:
+        if cell.cell_type == "code":  # a progress display ends empty, and only a slow run has one
+            cell.outputs = [each for each in cell.outputs if each.get("data") != {}]
     target.notebook.metadata = metadata
 
 

@@ -23,7 +23,11 @@ def test_clean_is_exit_0_whatever_the_file_prints(command):
     status, out, _ = command(HEAD + "print('hi')\nfn = lambda x: x * 2", "--json")
     assert status == 0
     assert json.loads(out) == {
+        "verdict": "clean",
         "ok": True,
+        "summary": "Clean: The function compiles under XLA and gives the same numbers as it does "
+        "eagerly, gradients included. This holds for the given arguments.",
+        "incomplete": [],
         "outcomes": dict.fromkeys(
             ["eager", "graph", "xla", "eager_grad", "graph_grad", "xla_grad"], "ok"
         ),
@@ -65,7 +69,7 @@ def test_a_file_with_an_object_that_cannot_be_copied(command):
     [
         ("def fn(:", "SyntaxError"),
         ("import not_installed", "not_installed"),
-        ("raise SystemExit(0)", "SystemExit"),
+        ("raise SystemExit(3)", "exit status 3"),
         (HEAD, "defines no fn"),
         ("fn = abs", "must define make_args"),
         ("fn = abs\ndef make_args(): 1 / 0", "make_args() raised ZeroDivisionError"),
@@ -76,8 +80,9 @@ def test_a_file_with_an_object_that_cannot_be_copied(command):
 )
 def test_bad_input_is_exit_2_and_names_the_cause(command, text, words):
     status, out, err = command(text)
-    assert (status, out) == (2, "")
-    assert words in err
+    # A file without make_args() is a program, and so it gets a report.
+    assert status == 2 and (out == "" or out.startswith("Incomplete: "))
+    assert words in (out or err)
 
 
 def test_a_missing_file_and_a_bad_limit(command, tmp_path, capsys):

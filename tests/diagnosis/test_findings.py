@@ -23,8 +23,12 @@ def test_an_ordinary_bug_gets_no_guessed_cause():
         return {"a": x}["b"]
 
     report = diagnose(look_up, X)
-    assert only(report) == ("unknown", 'return {"a": x}["b"]')
-    assert "KeyError" in report.findings[0].observed
+    assert report.verdict == "incomplete" and not report.findings
+    (gap,) = report.incomplete
+    lines = [line.strip() for line in gap.traceback.splitlines()]
+    assert lines[0] == "Traceback (most recent call last):" and "in look_up" in lines[1]
+    assert 'return {"a": x}["b"]' in lines and lines[-1] == "KeyError: 'b'"
+    assert gap.traceback in str(report) and "Return early" not in str(report)
 
 
 def test_an_unknown_difference_is_traced_to_its_first_line():

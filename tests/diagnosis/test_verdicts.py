@@ -77,8 +77,9 @@ def test_verdict(name, route):
 
 def test_a_slow_compilation_is_no_verdict():
     report = diagnose_file(FOLDER / "slow_compile.py", timeout=1)
-    assert report.ok and report.outcomes["xla"] == "no verdict"
-    assert "--timeout" in str(report) and "not everything could be judged" in str(report)
+    assert report.verdict == "incomplete" and report.outcomes["xla"] == "no verdict"
+    first_line = str(report).splitlines()[0]
+    assert first_line.startswith("Incomplete: ") and "--timeout" in first_line
 
 
 @pytest.mark.parametrize("one_dnn", ["0", "1"])

@@ -69,8 +69,8 @@ def test_an_endless_loop_is_a_finding_at_its_line():
 
 
 def test_exit_and_input_are_only_errors():
-    assert "SystemExit" in diagnose(lambda x: sys.exit(0), X).findings[0].observed
-    assert "EOFError" in diagnose(lambda x: input(), X).findings[0].observed
+    assert "SystemExit" in diagnose(lambda x: sys.exit(0), X).summary
+    assert "EOFError" in diagnose(lambda x: input(), X).summary
 
 
 def test_an_impossible_allocation_is_a_finding():
@@ -118,25 +118,27 @@ def test_a_switch_thrown_by_one_function_does_not_reach_the_next():
 @pytest.mark.skipif(os.name != "posix", reason="sends Unix signals")
 @pytest.mark.parametrize("ending", ["SIGINT", "SIGKILL"])
 def test_no_worker_outlives_its_caller(tmp_path, ending):
-    started = tmp_path / "pid"
+    temporary = tmp_path / "tmp"
+    temporary.mkdir()
     script = tmp_path / "stuck.py"
     script.write_text(
-        "import os, pathlib\n"
+        "import os, pathlib, tempfile\n"
         "def fn():\n"
-        f"    pathlib.Path({str(started)!r}).write_text(str(os.getpid()))\n"
+        "    pathlib.Path(tempfile.gettempdir(), f'pid {os.getpid()}').touch()\n"
         "    while True: pass\n"
         "def make_args(): return ()\n"
     )
     caller = subprocess.Popen(
         [sys.executable, "-m", "graphclinic", "diagnose", str(script)],
         stderr=subprocess.DEVNULL,
+        env=os.environ | {"TMPDIR": str(temporary)},
         # A test run started in the background inherits an ignored SIGINT.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    while not (started.exists() and started.read_text()):
+    while not (started := list(temporary.glob("*/tmp/pid *"))):
         assert caller.poll() is None
         time.sleep(0.1)
-    left = psutil.Process(int(started.read_text()))
+    left = psutil.Process(int(started[0].name.split()[1]))
     caller.send_signal(getattr(signal, ending))
     assert caller.wait(60) == {"SIGINT": 130, "SIGKILL": -9}[ending]
     for _ in range(300):
@@ -178,7 +180,8 @@ def test_a_slow_loop_is_no_verdict():
         return x
 
     report = diagnose(crawl, X, timeout=1)
-    assert report.ok and report.outcomes["eager"] == report.outcomes["xla"] == "no verdict"
+    assert report.verdict == "incomplete" and not report.ok
+    assert report.outcomes["eager"] == report.outcomes["xla"] == "no verdict"
 
 
 def test_the_worker_has_the_callers_present_surroundings(tmp_path, monkeypatch):
@@ -236,8 +239,9 @@ def test_an_exception_of_ours_is_never_a_finding(tmp_path):
         "    finally:\n        recorder._running = kept\n"
         "def make_args():\n    return (tf.ones(2),)\n"
     )
-    with pytest.raises(OwnFailure, match="Graph Clinic itself failed.*not callable"):
-        diagnose_file(path)
+    report = diagnose_file(path)
+    assert report.verdict == "incomplete"
+    assert "Graph Clinic itself failed" in report.summary and "not callable" in report.summary
 
 
 def test_every_private_name_is_there_and_a_missing_one_is_our_failure(monkeypatch):

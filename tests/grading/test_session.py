@@ -204,7 +204,6 @@ def test_canvas_gets_its_ids_and_a_total_for_each_lab(hand_in):
     assert [",".join(row) for row in rest] == [
         "Points Possible,,,,,4,4",
         "lee (11),11,,,,1,1",
-        "lee (12),12,,,,,0",
     ]
 
 
@@ -218,7 +217,8 @@ def test_an_institutions_number_is_not_passed_off_as_canvas_id(hand_in):
 
 def test_moodle_gets_a_row_for_each_of_its_numbers(hand_in):
     hand_in(f"a/Ada_1{MOODLE}", f"b/Ada_7{MOODLE}@2", f"a/Bob_2{MOODLE}")
-    assert grade("--gradebook moodle") == 0
+    Path("roster.csv").write_text("name\nAda\nBob\n")
+    assert grade("--gradebook moodle --roster roster.csv") == 0
     assert [",".join(row[:5]) for row in rows("marks-moodle.csv")] == [
         "Identifier,Full name,Grade,Maximum Grade,Last modified (grade)",
         "Participant 1,Ada,1,4,",

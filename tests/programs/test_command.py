@@ -58,7 +58,7 @@ def test_watching_changes_nothing(script, command):
     assert {part["kind"] for part in report["watched"]} == {
         *("keras step", "pipeline", "function", "eager tape")
     }
-    assert report["not_watched"] == ["note: it is not run again, since it writes files"]
+    assert report["not_watched"] == []
 
 
 def test_steps_ends_the_program_before_any_later_line(script, command):

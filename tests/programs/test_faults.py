@@ -343,7 +343,7 @@ def test_an_error_that_the_program_handles_is_no_finding(watch):
         except AttributeError:
             pass
     """)
-    assert not report.findings and "handles its error" in report.not_watched[0]
+    assert report.verdict == "incomplete" and "the program caught" in report.not_watched[0]
 
 
 def test_the_error_of_a_late_batch(watch, blamed):

@@ -73,6 +73,15 @@ KINDS = [
     """, "math.exp", ("math.exp", "tf.exp")),
     ("loss-broadcast", LOOP.format("", "", RUN + "[:, 0]"), "guess - wanted", ("[:, 0]", "")),
     ("dropout-inactive", LOOP.format("layers.Dropout(0.5)", "", RUN), "model(x)", ("(x)", "(x, training=True)")),
+    ("dropout-inactive", """
+        class Net(keras.Model):
+            def __init__(self):
+                super().__init__()
+                self.drop, self.out = layers.Dropout(0.5), layers.Dense(1)
+            def call(self, x):
+                return self.out(self.drop(x))
+        fit(Net())
+    """, "self.drop(x)", ("(self, x)", "(self, x, training=False)")),
     ("layer-created-in-function", NEW_LAYER + LOOP.format("New()", "", RUN), "Dense(3)(x)", None),
     ("numpy-cuts-gradient", """
         import math

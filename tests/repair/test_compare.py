@@ -151,7 +151,7 @@ def test_an_old_function_that_raises_is_no_reference():
 def test_nothing_is_written(tmp_path):
     file = tmp_path / "log.txt"
     found = compare(lambda x: file.write_text("x") * x, lambda x: x, ROWS)
-    assert "writes files" in found.reason and not file.exists()
+    assert str(file) in found.reason and not file.exists()
 
 
 def test_bad_input():

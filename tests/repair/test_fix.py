@@ -132,18 +132,19 @@ def test_a_notebook_is_repaired_and_its_own_writes_are_not_made(capsys):
     patched = before.replace("tf.reduce_max(x).numpy()", "tf.stop_gradient(tf.reduce_max(x))")
     assert Path("run.ipynb").read_text() == patched != before
     assert Path("result.txt").read_text() == "a week of training"
-    assert "about to write a file" in " ".join(capsys.readouterr().out.split())
+    assert "went to a scratch folder" in " ".join(capsys.readouterr().out.split())
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("before", ["", "tf.function(tf.sin)(1.0)\ntf.function(lambda: 1)()\n"])
 def test_a_program_that_is_stopped_at_a_write_is_not_called_clean(before, capsys):
     Path("run.py").write_text(
-        f"{HEADER}{before}import pathlib\npathlib.Path('a/b').mkdir(parents=True)\n"
+        f"{HEADER}{before}import pathlib\npathlib.Path({str(Path('a').absolute())!r}).mkdir()\n"
     )
     assert main(["fix", "run.py", "--json"]) == 2
     answer = json.loads(capsys.readouterr().out)
-    assert not answer["ok"] and "about to write a file" in " ".join(answer["notes"])
+    assert (answer["verdict"], answer["ok"]) == ("incomplete", False) and not Path("a").exists()
+    assert str(Path("a").absolute()) in answer["summary"]
 
 
 def test_a_draft_is_what_both_python_and_autograph_read(monkeypatch, tmp_path):
@@ -159,11 +160,10 @@ def test_a_draft_is_what_both_python_and_autograph_read(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("change", ["tf.io.gfile.rmtree('kept')", "tf.io.TFRecordWriter('kept/a')"])
-def test_tensorflow_may_not_remove_or_overwrite(change):
+def test_a_file_that_writes_as_it_loads_changes_nothing(change):
     os.mkdir("kept")
     Path("kept/a").write_text("weights")
-    with pytest.raises(ClinicError, match="write no file"):
-        fixed(f"{change}\n{PEAK}")
+    assert fixed(f"{change}\n{PEAK}")["ok"]
     assert Path("kept/a").read_text() == "weights"
 
 
@@ -172,6 +172,15 @@ def test_bad_input():
         fix_file(Path("missing.py"))
     with pytest.raises(ClinicError, match="SyntaxError"):
         fixed("def fn(x:\n")
-    with pytest.raises(ClinicError, match="write no file"):
-        fixed("open('log.txt', 'w')\n" + PEAK)
+    log = str(Path("log.txt").absolute())
+    assert log in fixed(f"open({log!r}, 'w')\n" + PEAK)["summary"]
     assert not Path("log.txt").exists()
+
+
+def test_a_numpy_caller_that_runs_while_the_file_loads_keeps_its_result():
+    centre = "import numpy as np\ndef fn(x):\n    return x - np.mean(x)\n"
+    found = fixed(f"{centre}OFFSETS = fn(np.array([1, 2, 2, 5])).tolist()\n")
+    names = {}
+    patched = next(line for line in found["patch"].splitlines() if line.startswith("+    return"))
+    exec(f"{HEADER}import numpy as np\ndef fn(x):\n{patched[1:]}", names)
+    assert names["fn"](names["np"].array([1, 2, 2, 5])).tolist() == [-1.5, -0.5, -0.5, 2.5]

@@ -3,7 +3,7 @@
 python tools/rehearse/new_user.py [STEP...]
 
 A step is one of those below, or a notebook such as notebooks/01_slice_gradients.ipynb.
-It needs nothing of the checkout but this file, except that the step `make.py` runs that.
+It needs nothing of the checkout but this file, except for the steps `make.py` and `file-guard`.
 """
 
 import csv
@@ -34,9 +34,8 @@ def fn(x): return tf.sqrt(x)
 def make_args(): return (tf.zeros(2),)
 """
 SLEEPY = """\
-import os, time
+import time
 def fn(x):
-    with open("pids.txt", "a") as file: print(os.getpid(), file=file)
     time.sleep(3600)
 def make_args(): return (1.0,)
 """
@@ -48,6 +47,14 @@ def fn(x):
     time.sleep(10)
     return x + len(held)
 def make_args(): return (1.0,)
+"""
+TRAINER = """\
+import keras, numpy as np
+open("settings.json", "w").write("{}")
+model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
+model.compile("sgd", "mse")
+saver = keras.callbacks.ModelCheckpoint("modèle.keras")
+model.fit(np.ones((8, 3)), np.ones((8, 1)), epochs=100, verbose=0, callbacks=[saver])
 """
 CHECKS = """\
 import graphclinic, tensorflow as tf
@@ -123,11 +130,28 @@ def diagnose() -> None:
 
 
 def time_limit() -> None:
-    late = report(SLEEPY, "--timeout", "10", status=0)
-    assert late["outcomes"]["eager"] == "no verdict" and "line 4" in late["notes"][0]
+    late = report(SLEEPY, "--timeout", "10", status=2)
+    assert late["outcomes"]["eager"] == "no verdict" and "line 3" in late["summary"]
     time.sleep(2)
-    left = [pid for pid in Path("pids.txt").read_text().split() if psutil.pid_exists(int(pid))]
+    workers = (
+        process
+        for process in psutil.process_iter(["environ"])
+        if "GRAPHCLINIC_WORKER_SCRATCH" in (process.info["environ"] or {})
+        and process.info["environ"].get("REHEARSAL_FOLDER") == os.getcwd()
+    )
+    left = [each.pid for each in workers]
     assert not left, f"the processes {left} still run"
+
+
+def file_guard() -> None:
+    subprocess.run([sys.executable, MAKE.parent / "tests/guard/write_table.py"], check=True)
+
+
+def scratch_view() -> None:
+    Path("modèle.keras").write_text("the trained model", encoding="utf-8")
+    assert report(TRAINER, "--steps", "3", status=0)["verdict"] == "clean"
+    assert Path("modèle.keras").read_text(encoding="utf-8") == "the trained model"
+    assert sorted(os.listdir()) == ["modèle.keras", "à l'essai.py"]
 
 
 def memory_limit() -> None:
@@ -161,6 +185,8 @@ STEPS: dict[str, Callable[[], object]] = {
     "diagnose": diagnose,
     "time-limit": time_limit,
     "memory-limit": memory_limit,
+    "file-guard": file_guard,
+    "scratch-view": scratch_view,
     "grade": grade,
 }
 
@@ -168,6 +194,7 @@ STEPS: dict[str, Callable[[], object]] = {
 def passes(name: str) -> bool:
     with tempfile.TemporaryDirectory(prefix="cours d'été ", ignore_cleanup_errors=True) as folder:
         os.chdir(folder)
+        os.environ["REHEARSAL_FOLDER"] = os.getcwd()  # tells this step's processes from others
         try:
             STEPS[name]() if name in STEPS else run("validate", course_root() / name)
             return True

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePath
-from types import FrameType
+from types import FrameType, TracebackType
 
 _LIBRARY_ROOTS = (sysconfig.get_path("stdlib"), str(Path(__file__).parent))
 _NOT_USERS = re.compile(r"(site|dist)-packages|__autograph_generated|^<(frozen|string>|embedded)")
@@ -126,6 +126,42 @@ def _own_places(error: BaseException) -> list[Place]:
     quoted = re.split(r"\n\s*\[\[|was defined here", str(error), maxsplit=1)[0]
     frames += [(_whole_name(name), int(n), where) for name, n, where in _FRAME.findall(quoted)]
     return [Place(*frame) for frame in frames if frame[0] and is_user_file(frame[0])]
+
+
+def is_plain_python(error: BaseException) -> bool:
+    """Whether TensorFlow and Keras had no part in raising it, as with a typo or a missing file."""
+    if isinstance(error, NameError | ImportError) and not isinstance(error, UnboundLocalError):
+        return True  # AutoGraph raises these again from its own code
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if is_user_file(frame.f_code.co_filename):
+            return True
+        if frame.f_globals.get("__name__", "").startswith(("tensorflow.", "keras.", "tf_keras.")):
+            return False
+    return False
+
+
+def without_our_frames(error: BaseException) -> BaseException:
+    """The same error, with the traceback that a run without Graph Clinic would give it."""
+    for each in error_chain(error):
+        entries, entry = [], each.__traceback__
+        while entry:
+            entries.append(entry)
+            entry = entry.tb_next
+        kept = None
+        for entry in reversed(entries):
+            name = entry.tb_frame.f_code.co_filename
+            is_our_import_hook = entry.tb_frame.f_globals.get("__name__") == "wrapt.importer"
+            if not (is_own_file(name) or is_our_import_hook or name == "<string>"):
+                kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+        each.__traceback__ = kept
+    return error
+
+
+def python_traceback(error: BaseException) -> str:
+    """The text that Python prints for the error, if it is plain Python. Otherwise it is empty."""
+    if not is_plain_python(error):
+        return ""
+    return "".join(traceback.format_exception(without_our_frames(error))).rstrip()[-8000:]
 
 
 def defined_at(text: str) -> Place | None:

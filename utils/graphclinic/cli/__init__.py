@@ -9,12 +9,15 @@ import argparse
 import io
 import os
 import pkgutil
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 
 from graphclinic import __version__
-from graphclinic.errors import ClinicError
+from graphclinic.errors import ClinicError, Terminated
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -32,6 +35,30 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+@contextmanager
+def _stopping_tidily(wanted: bool) -> Iterator[list[int]]:
+    """Treat SIGTERM and SIGHUP like Ctrl-C. Yields the list of those that have arrived."""
+    arrived: list[int] = []
+
+    def handle(number: int, _: object) -> None:
+        arrived.append(number)
+        raise Terminated(number)
+
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    is_main = threading.current_thread() is threading.main_thread()
+    # Under nohup the signal is ignored, and stays so.
+    handled = [
+        each for each in numbers if is_main and wanted and signal.getsignal(each) == signal.SIG_DFL
+    ]
+    for number in handled:
+        signal.signal(number, handle)
+    try:
+        yield arrived
+    finally:
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a Windows pipe is rarely UTF-8
@@ -43,7 +70,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if words[ours:]:
         arguments.passed_on = words[ours + 1 :]
     try:
-        return int(arguments.run(arguments))
+        with _stopping_tidily(runs_a_program) as signals:
+            status = int(arguments.run(arguments))
+        return 128 + signals[0] if signals else status
     except BrokenPipeError:  # as in `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

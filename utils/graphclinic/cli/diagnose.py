@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--xla", action="store_true", help="also try a program's steps under XLA")
     parser.add_argument("--tpu", metavar="CHIP", help="also compile for a TPU: v5e or v6e")
     parser.add_argument(
-        "--steps", type=int, metavar="N", help="end a program after N training steps"
+        "--steps",
+        type=int,
+        metavar="N",
+        help="end a program after N training steps, and let it change no file",
     )
     parser.add_argument(
         "--no-gradients", action="store_true", help="differentiate nothing that the code does not"
@@ -59,6 +61,8 @@ def _report(arguments: argparse.Namespace, path: Path, function: str | None) -> 
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from graphclinic.diagnosis.api import report_after
+    from graphclinic.diagnosis.report import EXIT_STATUS
     from graphclinic.paths import write_whole
     from graphclinic.programs.page import page
 
@@ -68,14 +72,11 @@ def run(arguments: argparse.Namespace) -> int:
     path, html = Path(name), arguments.html
     if html and (html.is_dir() or not html.parent.is_dir() or html.resolve() == path.resolve()):
         raise ClinicError(f"--html cannot write {html}: name a new file in a folder that exists")
-    report = _report(arguments, path, function)
-    saw_nothing = not (report.ok or report.findings)
-    if arguments.json:
-        print(json.dumps(report.to_dict(), indent=2))
-    else:
-        print(report, file=sys.stderr if saw_nothing else sys.stdout)
+    try:
+        report = _report(arguments, path, function)
+    except KeyboardInterrupt as interruption:
+        report = report_after(interruption)
+    print(json.dumps(report.to_dict(), indent=2) if arguments.json else report, flush=True)
     if html:
         write_whole(html, page(report, f"Graph Clinic: {path.name}").encode("utf-8", "replace"))
-    if getattr(report, "_interrupted", False):
-        return 130
-    return 2 if saw_nothing else int(not report.ok)
+    return 130 if report._interrupted else EXIT_STATUS[report.verdict]

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from graphclinic.diagnosis.report import EXIT_STATUS
     from graphclinic.programs.api import Options
     from graphclinic.repair.api import fix_file
     from graphclinic.repair.saving import save
@@ -33,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     found = fix_file(Path(name), function, options, arguments.passed_on, not arguments.no_gradients)
     backups = []
     try:
-        if arguments.write and found.patch:
+        if arguments.write and found.patch and not found._interrupted:
             backups = [str(each) for each in save(found._contents, found._as_read)]
     finally:  # a patch that could not be written is still shown
         print(
@@ -44,4 +45,4 @@ def run(arguments: argparse.Namespace) -> int:
     if found.patch and not arguments.json:
         kept = f"Written. What was there is kept as {', '.join(backups)}."
         print(f"\n{kept if backups else 'Nothing was changed. To apply the patch, add --write.'}")
-    return 1 if found._remaining else 0 if found.ok or found.patch else 2
+    return 130 if found._interrupted else EXIT_STATUS[found.verdict]

@@ -6,17 +6,28 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from graphclinic.diagnosis import gaps
 from graphclinic.diagnosis.examination import Examination
 from graphclinic.diagnosis.progress import Progress
 from graphclinic.diagnosis.report import Report
 from graphclinic.engine.experiment import Experiment, workbench
 from graphclinic.engine.packages import user_modules
-from graphclinic.errors import ClinicError
+from graphclinic.errors import ClinicError, OwnFailure
 from graphclinic.errortext import is_cell, running_place
+from graphclinic.guard import Refused
 from graphclinic.processes import Limits
 from graphclinic.tpu.environment import require_compiler
 
 _OPTIONS = {"timeout", "memory_gb", "tpu", "gradients"}
+
+
+def report_after(error: Refused | OwnFailure | KeyboardInterrupt) -> Report:
+    """The report of a diagnosis that ended before it had any result."""
+    if isinstance(error, Refused):  # while a file was being loaded
+        gap = gaps.refused("The file was stopped.", error.refusal)
+    else:
+        gap = gaps.own_failure(str(error)) if isinstance(error, OwnFailure) else gaps.INTERRUPTED
+    return Report({}, [], (gap.reason,), incomplete=(gap,), _interrupted=gap is gaps.INTERRUPTED)
 
 
 def _examine(prepare: Callable[[Path], Experiment], gradients: bool, chip: str | None) -> Report:
@@ -27,8 +38,10 @@ def _examine(prepare: Callable[[Path], Experiment], gradients: bool, chip: str |
     try:
         with workbench() as folder:
             experiment = prepare(folder)
-            experiment.on_wait = Progress(lambda: experiment.size)
-            return Examination(experiment, gradients, chip).report()
+            with Progress() as experiment.on_wait:
+                return Examination(experiment, gradients, chip).report()
+    except (Refused, OwnFailure) as error:
+        return report_after(error)
     except KeyboardInterrupt:
         pass  # raised afresh, without our frames
     raise KeyboardInterrupt

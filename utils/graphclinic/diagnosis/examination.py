@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from math import inf
 
+from graphclinic.catalogue.findings import UNKNOWN
+from graphclinic.diagnosis import gaps
 from graphclinic.diagnosis.detectors import eager_calls, failures, repeats
 from graphclinic.diagnosis.detectors.differences import GraphAgrees, GraphDiffers
 from graphclinic.diagnosis.detectors.draws import DrawsDiffer
@@ -17,7 +19,6 @@ from graphclinic.engine.experiment import Experiment
 from graphclinic.engine.modes import Mode, Way
 from graphclinic.engine.observations import Failure, Run
 from graphclinic.engine.values import Label, Values
-from graphclinic.errors import OwnFailure
 from graphclinic.tpu.compiler import compile_module
 from graphclinic.tpu.verdict import Verdict
 
@@ -51,6 +52,7 @@ class Examination:
         self._failures: dict[Way, Failure] = {}
         self._excused: set[Label] = set()
         self._notes: list[str] = []
+        self._gaps: list[gaps.Gap] = []
         self.tpu_verdict: Verdict | None = None  # the last one
 
     def report(self) -> Report:
@@ -59,7 +61,7 @@ class Examination:
         for mode in modes:
             self._examine(mode)
             failure = self._run(Way(mode)).failure
-            if failure and failure.kind in ("timeout", "memory") and mode is not modes[-1]:
+            if failure and mode is not modes[-1] and self._ends_the_diagnosis(failure, mode):
                 self._notes.append(f"Nothing more was run, as it did not finish {mode.phrase}.")
                 if self._outcomes[mode] == NO_VERDICT:
                     self._outcomes |= dict.fromkeys(
@@ -77,8 +79,17 @@ class Examination:
             self._notes.append(
                 "If nothing differentiates this function, pass gradients=False or --no-gradients."
             )
-        notes = [*self._notes, *self._experiment.setbacks]
-        return report_of(self._outcomes, self._clues, notes, self._outline)
+        for doing, failure in self._experiment.setbacks.items():
+            self._gaps.append(gaps.unfinished(f"No answer came from {doing}.", failure))
+        if (backend := self._experiment.surroundings.keras_backend) != "tensorflow":
+            self._gaps.insert(0, gaps.other_backend(backend))
+        return report_of(self._outcomes, self._clues, self._notes, self._outline, self._gaps)
+
+    def _ends_the_diagnosis(self, failure: Failure, mode: Mode) -> bool:
+        """Whether the later modes would only fail in the same way."""
+        is_plain_error = mode is Mode.EAGER and any(gap.traceback for gap in self._gaps)
+        is_unjudged = mode is Mode.EAGER and self._outcomes[mode] == NO_VERDICT
+        return failure.kind in ("timeout", "memory", "refused") or is_plain_error or is_unjudged
 
     def _way(self, way: Way) -> Way:
         """How a cell of the table is run. A function's own tape stands in for ours."""
@@ -93,10 +104,6 @@ class Examination:
         """Code in a tf.function need not work eagerly. It is then compared with its graph."""
         eager = self._experiment.run(self._reference)
         failure = eager.failure
-        if failure and failure.kind == "ours":
-            error = OwnFailure(failure.brief)
-            error.add_note(failure.text)
-            raise error
         if not failure or failure.kind != "raised" or failure.from_kernel:
             return
         as_written = (
@@ -130,6 +137,8 @@ class Examination:
         if way == first:
             return self._judge_reference(run, way)
         value_failure = self._run(Way(first.mode)).failure
+        if self._outcomes[first.key] == NO_VERDICT:  # there is nothing to compare it with
+            return NO_VERDICT
         if value_failure or self._run(first).failure:
             if way == Way(Mode.XLA) and value_failure and value_failure.from_kernel:
                 self._clues = [failures.dropped_check(value_failure)]
@@ -245,7 +254,7 @@ class Examination:
         return f"At call {call + 1}: " if call else ""
 
     def _judge_failure(self, run: Run, failure: Failure, way: Way) -> str:
-        if failure.kind in ("timeout", "ours"):
+        if failure.kind in ("timeout", "refused", "ours"):
             return self._judge_unfinished(failure, way)
         earlier = [known for each, known in self._failures.items() if each.gradient == way.gradient]
         self._failures[way] = failure
@@ -258,6 +267,14 @@ class Examination:
             ops = run.ops or (self._run(Way(Mode.GRAPH)).ops if way.mode is Mode.XLA else [])
             clue = failures.explain_failure(failure, way, eager_ok, ops, self._outline.entry)
             clue = replace(clue, observed=self._when(failure.call) + clue.observed)
+            accelerator = self._experiment.surroundings.accelerator
+            if gaps.is_about_the_cpu(failure) and (accelerator or clue.fault == UNKNOWN):
+                self._gaps.append(gaps.needs_accelerator(failure))
+                del self._failures[way]
+                return NO_VERDICT
+            if way.mode is Mode.EAGER and failure.traceback and clue.fault == UNKNOWN:
+                self._gaps.append(gaps.python_error("The eager run", failure))
+                return "error"
             if way.mode is Mode.XLA and failure.from_kernel:
                 self._add_obstacles(clue, failure, way)
             else:
@@ -281,19 +298,11 @@ class Examination:
         self._clues[at:at] = obstacles
 
     def _judge_unfinished(self, failure: Failure, way: Way) -> str:
-        if failure.kind == "ours":
-            self._notes.append(f"No verdict {way.phrase}. {failure.brief}")
-            return NO_VERDICT
-        if way == Way(Mode.EAGER) and (loop := self._experiment.stalled_loop()):
+        stalls = failure.kind == "timeout" and way == Way(Mode.EAGER)
+        if stalls and (loop := self._experiment.stalled_loop()):
             self._clues += clues(failures.Stalled(failure, loop))
             return "error"
-        work = "Running" if way.mode is Mode.EAGER else "Compiling and running"
-        where = "".join(f" It was at {place}." for place in failure.places[-1:])
-        self._notes.append(
-            f"No verdict {way.phrase}. {'Tracing' if failure.while_tracing else work} did not "
-            f"finish in time ({failure.brief}).{where} To allow more, pass a longer timeout "
-            "(timeout=SECONDS, or --timeout SECONDS)."
-        )
+        self._gaps.append(gaps.unfinished(f"There is no verdict {way.phrase}.", failure))
         return NO_VERDICT
 
     def _compile_for_tpu(self, chip: str) -> None:

@@ -1,13 +1,14 @@
 """From clues to the findings and the advice of a report."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from graphclinic.catalogue import faults
 from graphclinic.catalogue.findings import UNKNOWN, finding_at
 from graphclinic.diagnosis import sources
-from graphclinic.diagnosis.detectors.table import Clue
+from graphclinic.diagnosis.detectors.table import Clue, known
+from graphclinic.diagnosis.gaps import Gap
 from graphclinic.diagnosis.report import SOUND, Finding, Report
 from graphclinic.engine.observations import Outline
 
@@ -16,6 +17,8 @@ def _in_its_layer(clue: Clue, outline: Outline) -> Clue:
     """An op inside one of Keras's own layers has no line of the user's but the layer's."""
     layer = clue.layer
     if not (layer and layer.is_built_in) or layer.kind in ("Sequential", "Functional"):
+        return clue
+    if clue.fault == known("inputs-do-not-fit-model"):  # the call is at fault, and not the layer
         return clue
     made_at = (
         sources.where_made(layer, outline.files) if layer.is_nested or not clue.place else None
@@ -58,10 +61,16 @@ def _merged(found: Iterable[Clue], outline: Outline) -> list[Clue]:
 
 
 def report_of(
-    outcomes: dict[str, str], found: list[Clue], notes: list[str], outline: Outline
+    outcomes: dict[str, str],
+    found: list[Clue],
+    notes: list[str],
+    outline: Outline,
+    gaps: Sequence[Gap] = (),
 ) -> Report:
     if all(clue.harmless for clue in found):
-        failed = [(name, outcome) for name, outcome in outcomes.items() if outcome not in SOUND]
+        # An error that is no finding has its gap. Any other bad outcome must not go unreported.
+        explained = (*SOUND, "error") if any(gap.traceback for gap in gaps) else SOUND
+        failed = [(name, outcome) for name, outcome in outcomes.items() if outcome not in explained]
         found = found + [Clue(None, f"The outcome of the {n} run is '{o}'.") for n, o in failed[:1]]
     findings: list[Finding] = []
     advice: list[Finding] = []
@@ -77,4 +86,13 @@ def report_of(
         (advice if clue.harmless else findings).append(
             finding_at(clue.place, clue.fault, clue.observed)
         )
-    return Report(outcomes, findings, tuple(dict.fromkeys(notes)), advice)
+    notes = [*(gap.reason for gap in gaps), *notes]
+    name = outline.entry.function if outline.entry else ""
+    return Report(
+        outcomes,
+        findings,
+        tuple(dict.fromkeys(notes)),
+        advice,
+        tuple(dict.fromkeys(gaps)),
+        f"`{name}`" if name.isidentifier() else "The function",
+    )

@@ -2,45 +2,85 @@
 
 import re
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from html import escape
-from typing import Any
+from typing import Any, Literal
 
 from graphclinic.catalogue.cards import WIDTH, Card, prose_html, without_maths
 from graphclinic.catalogue.findings import Finding, as_dict, card_of
+from graphclinic.diagnosis.gaps import Gap
 
 __all__ = ["Finding", "Report"]
 
 NOT_COMPARED, NO_VERDICT = "not compared", "no verdict"
 SOUND = ("ok", "n/a", NOT_COMPARED, NO_VERDICT)  # the outcomes that show no fault
 _HEADINGS = {"eager": "eager", "graph": "graph", "xla": "XLA", "tpu": "TPU compiler"}
+_ABILITIES = {"eager": "runs eagerly", "graph": "runs as a graph", "xla": "compiles under XLA"}
 _ROWS = {"value": "", "gradient": "_grad"}
-Block = Card | str | list[list[str]]  # the last is a table, with its headings first
+Verdict = Literal["clean", "findings", "incomplete"]
+EXIT_STATUS: dict[Verdict, int] = {"clean": 0, "findings": 1, "incomplete": 2}
+Block = Card | Gap | str | list[list[str]]  # the last is a table, with its headings first
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def what_was_shown(name: str, outcomes: dict[str, str]) -> str:
+    """A sentence on the runs of one function, none of which showed a fault."""
+    ran = [mode for mode in _ABILITIES if outcomes.get(mode) in ("ok", NOT_COMPARED)]
+    if len(ran) < 2:
+        return f"{name} {_ABILITIES[ran[0]]} without a fault." if ran else ""
+    able = f"{name} {_ABILITIES[ran[-1]]}"
+    if NOT_COMPARED in outcomes.values():
+        return f"{able}, but not all of its numbers could be compared."
+    gradients = ", gradients included" if outcomes.get(f"{ran[-1]}_grad") == "ok" else ""
+    reference = "eagerly" if ran[0] == "eager" else "as a graph"
+    return f"{able} and gives the same numbers as it does {reference}{gradients}."
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """What `diagnose` returns: the `outcomes` of its runs by name, and a list of `findings`.
+    """What `diagnose` returns: a `verdict`, the `outcomes` of its runs, and a list of `findings`.
 
-    `advice` has the same shape, and holds what is true but harmless. `notes` say what was not
-    judged, and why.
+    `advice` has the shape of a finding, and holds what is true but harmless. `incomplete` lists the
+    questions that went unanswered. `notes` say all that was not judged, and why.
     """
 
     outcomes: dict[str, str]
     findings: list[Finding]
     notes: tuple[str, ...] = ()
     advice: list[Finding] = field(default_factory=list)
+    incomplete: tuple[Gap, ...] = ()
+    _name: str = "The function"
+    _interrupted: bool = False
+
+    @property
+    def verdict(self) -> Verdict:
+        """One of "clean", "findings" and "incomplete"."""
+        return "findings" if self.findings else "incomplete" if self.incomplete else "clean"
 
     @property
     def ok(self) -> bool:
-        """Whether there are no findings."""
-        return not self.findings
+        """Whether the report is clean: everything was examined, and nothing was found."""
+        return self.verdict == "clean"
+
+    @property
+    def summary(self) -> str:
+        """The verdict in words. A report with findings needs one only if it is also incomplete."""
+        if self.ok:
+            return f"Clean: {self._shown()}"
+        if self.incomplete and self.findings:
+            return f"Findings, and there may be more. {self.incomplete[0]}"
+        return f"Incomplete: {self.incomplete[0]}" if self.incomplete else ""
+
+    def _shown(self) -> str:
+        return f"{what_was_shown(self._name, self.outcomes)} This holds for the given arguments."
 
     def to_dict(self) -> dict[str, Any]:
         """What `graphclinic diagnose --json` prints."""
         return {
+            "verdict": self.verdict,
             "ok": self.ok,
+            "summary": self.summary,
+            "incomplete": list(map(asdict, self.incomplete)),
             "outcomes": dict(self.outcomes),
             "findings": list(map(as_dict, self.findings)),
             "advice": list(map(as_dict, self.advice)),
@@ -55,22 +95,26 @@ class Report:
         ]
         return [["", *(_HEADINGS[mode] for mode in columns)], *rows] if columns else []
 
-    def _summary(self) -> list[str]:
-        if not self.ok:
-            return []
-        if {NOT_COMPARED, NO_VERDICT} & set(self.outcomes.values()):
-            return ["No findings, but not everything could be judged."]
-        return ["No findings for these arguments."]
+    def _further_gaps(self) -> list[Gap]:
+        """The summary has the words of the first gap, but not its traceback."""
+        return [gap for gap in self.incomplete if gap is not self.incomplete[0] or gap.traceback]
 
     def _blocks(self) -> list[Block]:
         advice = (card_of(each, harmless=True) for each in self.advice)
-        return [*map(card_of, self.findings), *self._summary(), *advice, *self.notes]
+        said = {gap.reason for gap in self.incomplete}
+        notes = (note for note in self.notes if note not in said)
+        return [*map(card_of, self.findings), *self._further_gaps(), *advice, *notes]
 
     def __repr__(self) -> str:
         width = max([11, *(len(outcome) + 2 for outcome in self.outcomes.values())])
         table = "\n".join("".join(f"{c:<{width}}" for c in row).rstrip() for row in self._table())
-        blocks = map(_as_text, self._blocks())
-        return _CONTROL.sub(" ", "\n\n".join(filter(None, [table, *blocks])))
+        blocks = map(as_text, self._blocks())
+        # The reason for an incomplete report stays on one line, for a log that shows only one.
+        summary = textwrap.fill(self.summary, WIDTH) if self.ok else self.summary
+        return _CONTROL.sub(" ", "\n\n".join(filter(None, [summary, table, *blocks])))
+
+    def _summary_html(self) -> str:
+        return as_html(self.summary) if self.summary else ""
 
     def _table_html(self) -> str:
         if not (table := self._table()):
@@ -81,10 +125,13 @@ class Report:
         return "".join([*parts, "</table>"])
 
     def _repr_html_(self) -> str:
-        return without_maths([self._table_html(), *map(as_html, self._blocks())])
+        blocks = map(as_html, self._blocks())
+        return without_maths([self._summary_html(), self._table_html(), *blocks])
 
 
-def _as_text(block: Block) -> str:
+def as_text(block: Block) -> str:
+    if isinstance(block, Gap):
+        return block.traceback or textwrap.fill(f"Also incomplete: {block}", WIDTH)
     if not isinstance(block, list):
         return block.as_text() if isinstance(block, Card) else textwrap.fill(block, WIDTH)
     first, *others = (max(map(len, column)) for column in zip(*block, strict=True))
@@ -93,6 +140,9 @@ def _as_text(block: Block) -> str:
 
 
 def as_html(block: Block) -> str:
+    if isinstance(block, Gap):
+        text = block.traceback
+        return f"<pre>{escape(text)}</pre>" if text else as_html(f"Also incomplete: {block}")
     if not isinstance(block, list):
         return block.as_html() if isinstance(block, Card) else f"\n<p>{prose_html(block)}</p>"
     tags = ["th", *["td"] * (len(block) - 1)]

@@ -1,7 +1,6 @@
 """The caller's side of the engine: the runs of one subject, each made once and when needed."""
 
 import re
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,8 +17,10 @@ from graphclinic.engine.values import Label, Values
 from graphclinic.engine.worker import WORKER, Surroundings
 from graphclinic.errors import ClinicError, OwnFailure
 from graphclinic.errortext import Place, is_user_file
-from graphclinic.processes import Limits, WorkerLost
+from graphclinic.guard import Refused
+from graphclinic.processes import Limits, WorkerLost, scratch
 
+LOADING_SECONDS = 300
 _SECONDS = 60.0
 _SECONDS_PER_OP = 0.05  # compiling takes longer the larger the function is
 _LARGE = 2000  # ops
@@ -49,9 +50,8 @@ def stray_draws(run: Run, way: Way) -> list[str]:
 @contextmanager
 def workbench() -> Iterator[Path]:
     """The worker, and a folder for large arrays, for the length of an experiment."""
-    scratch = tempfile.TemporaryDirectory(prefix="graphclinic-", ignore_cleanup_errors=True)
-    with scratch as folder, WORKER.held():
-        yield Path(folder)
+    with scratch.temporary_folder() as folder, WORKER.held():
+        yield folder
 
 
 class Experiment:
@@ -65,9 +65,10 @@ class Experiment:
     ) -> None:
         self.outline, self.limits = outline, limits
         self.size = 0  # ops in the largest run so far
-        self.setbacks: list[str] = []  # why some side question went unanswered
+        self.setbacks: dict[str, Failure] = {}  # the side questions that went unanswered, and why
         self.on_wait: Callable[[str], None] = lambda doing: None
-        self._packed, self._surroundings, self._folder = packed, surroundings, folder
+        self.surroundings = surroundings
+        self._packed, self._folder = packed, folder
         self._runs: dict[Way, Run] = {}
         self._shaken: dict[tuple[Way, bool], list[Run]] = {}
 
@@ -81,26 +82,37 @@ class Experiment:
     @classmethod
     def of_file(cls, file: Path, function: str, folder: Path, limits: Limits) -> "Experiment":
         # A short limit is meant for the function, and not for imports.
-        loading = replace(limits, timeout=max(limits.timeout or 300, 30))
+        loading = replace(limits, timeout=max(limits.timeout or LOADING_SECONDS, 30))
 
         def load(where: Surroundings, may_restart: bool) -> Any:
             task, arguments = "graphclinic.engine.files:pack_file", (str(file), function, folder)
             try:
-                return worker.run(task, *arguments, may_restart, limits=loading, surroundings=where)
+                return worker.run(
+                    task,
+                    *arguments,
+                    may_restart,
+                    limits=loading,
+                    surroundings=where,
+                    keeps_writes_in=folder,
+                    may_download=True,
+                )
             except WorkerLost as lost:
                 message = f"{file.name} did not get as far as calling {function}: {lost}"
                 raise ClinicError(message) from None
 
+        here = Surroundings.here()
         try:
-            packed, outline, surroundings = load(Surroundings.here(), True)
+            packed, outline, where = load(here, True)
         except worker.NeedsFreshWorker as too_late:
             WORKER.stop()
-            packed, outline, surroundings = load(too_late.surroundings, False)
-        return cls(packed, outline, surroundings, folder, limits)
+            packed, outline, where = load(too_late.surroundings, False)
+        if where.keras_backend == "tensorflow":  # the file has not chosen one itself
+            where = replace(where, keras_backend=here.keras_backend)
+        return cls(packed, outline, replace(where, accelerator=here.accelerator), folder, limits)
 
     def of_other(self, packed: bytes) -> "Experiment":
         """Another subject, in the same surroundings."""
-        return Experiment(packed, self.outline, self._surroundings, self._folder, self.limits)
+        return Experiment(packed, self.outline, self.surroundings, self._folder, self.limits)
 
     @property
     def seconds(self) -> float:
@@ -116,11 +128,13 @@ class Experiment:
                 self._packed,
                 *args,
                 limits=replace(self.limits, timeout=self.seconds),
-                surroundings=self._surroundings,
+                surroundings=self.surroundings,
                 waiting=lambda: self.on_wait(doing),
             )
         except WorkerLost as lost:
             return failure_after(lost)
+        except Refused as refused:
+            return Failure.refused(refused.refusal)
         except OwnFailure as error:
             return Failure("ours", str(error), "".join(getattr(error, "__notes__", ())))
 
@@ -129,7 +143,7 @@ class Experiment:
         answer = self.ask(task, doing, *args)
         if not isinstance(answer, Failure):
             return answer
-        self.setbacks.append(f"No answer came from {doing}: {answer.brief}.")
+        self.setbacks[doing] = answer
         return None
 
     def run(self, way: Way) -> Run:
@@ -181,7 +195,9 @@ class Experiment:
         reference, way = replace(reference, shared_draws=True), replace(way, shared_draws=True)
         first, second = self.run(reference), self.run(way)
         unshared = "it draws random numbers in a way that cannot be made the same in each mode"
-        if first.failure or second.failure:
+        if failure := first.failure or second.failure:
+            if failure.kind in ("timeout", "ours"):
+                self.setbacks["running it with shared random numbers"] = failure
             return NotCompared(unshared), way
         stray = stray_draws(second, way)
         # Draws that vary from run to run would be taken for rounding.

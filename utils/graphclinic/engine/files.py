@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -19,6 +20,7 @@ from graphclinic.engine.subject import Request, seed_python
 from graphclinic.engine.worker import WORKER, NeedsFreshWorker, Surroundings
 from graphclinic.errors import ClinicError
 from graphclinic.errortext import core_message, user_places
+from graphclinic.guard import Refused, refusal_behind
 from graphclinic.processes import tell
 
 _MODULE_NAME = "__diagnosed__"
@@ -39,6 +41,8 @@ def _guarded(what: str, step: Callable[[], Any]) -> Any:
     try:
         return step()
     except (Exception, SystemExit) as error:
+        if refusal := refusal_behind(error):
+            raise Refused(refusal) from None
         where = "".join(f" at {place}" for place in user_places(error)[-1:])
         kind = NeedsFreshWorker if _TOO_LATE.search(str(error)) else ClinicError
         raise kind(f"{what} raised {type(error).__name__}{where}: {core_message(error)}") from None
@@ -109,5 +113,5 @@ def pack_file(
         unpack(packed)
     except CannotPack:  # then the file is executed again for every run
         again = pack(functools.partial(execute, file, function))
-        return again, outline, Surroundings(after.environment, before.folder)
+        return again, outline, replace(after, folder=before.folder)
     return packed, outline, after

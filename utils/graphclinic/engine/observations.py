@@ -9,6 +9,7 @@ import numpy as np
 
 from graphclinic.engine.values import Label, Values, is_inexact
 from graphclinic.errortext import Place
+from graphclinic.guard import Refusal
 
 TO_PYTHON = "ToPython"  # the type of an op that stands for a tensor's value being read out
 NUMPY_FUNCTION = "PyFunc"
@@ -152,7 +153,7 @@ class GraphOp:
 
 @dataclass(frozen=True)
 class Failure:
-    kind: Literal["raised", "crash", "timeout", "memory", "ours"]
+    kind: Literal["raised", "crash", "timeout", "memory", "refused", "ours"]
     brief: str
     text: str = ""
     places: tuple[Place, ...] = ()  # outermost first
@@ -160,6 +161,13 @@ class Failure:
     call: int = 0
     layer: Layer | None = None
     while_tracing: bool = False
+    refusal: Refusal | None = None  # what the guard refused
+    traceback: str = ""  # set only for an error that TensorFlow and Keras had no part in
+
+    @classmethod
+    def refused(cls, refusal: Refusal) -> "Failure":
+        places = (refusal.place,) if refusal.place else ()
+        return cls("refused", f"it tried to {refusal.action}", "", places, refusal=refusal)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import linecache
 import pickle
-import shutil
 import sys
 import uuid
 from collections.abc import Iterable, Iterator
@@ -102,12 +101,6 @@ def pack(value: Any, folder: Path | None = None, fuses: bool = True) -> bytes:
         "The function runs in another process, and it refers to something that cannot be copied "
         f"there: {failure}. Pass plain tensors instead, or make that object inside the function."
     ) from failure
-
-
-def moved(packed: bytes, folder: Path) -> bytes:
-    """The same, with its large arrays in a folder that lasts longer."""
-    *rest, arrays = pickle.loads(packed)
-    return pickle.dumps((*rest, [str(shutil.copy(file, folder)) for file in arrays]))
 
 
 def unpack_with_variables(packed: bytes) -> tuple[Any, list[Any]]:

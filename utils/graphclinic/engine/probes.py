@@ -18,12 +18,14 @@ from graphclinic.engine.draws import is_random
 from graphclinic.engine.harness import Harness
 from graphclinic.engine.modes import Mode, Way
 from graphclinic.engine.observations import Call, Failure, GraphOp, Run
+from graphclinic.engine.packages import pack, unpack
 from graphclinic.engine.recorder import Recorder
 from graphclinic.engine.rounding import Shaker, nudged
-from graphclinic.engine.subject import Subject
+from graphclinic.engine.subject import Request, Subject
 from graphclinic.engine.tensors import dense_parts, is_readable, read
 from graphclinic.engine.values import Label, Role
-from graphclinic.errortext import core_message, running_place, user_places
+from graphclinic.errortext import core_message, python_traceback, running_place, user_places
+from graphclinic.guard import refusal_behind
 from graphclinic.processes import tell
 from graphclinic.tfcompat import hooks
 
@@ -49,6 +51,8 @@ def leaving_a_trail() -> Iterator[None]:
 
 
 def failure_of(error: BaseException, harness: Harness, call: int = 0) -> Failure:
+    if refusal := refusal_behind(error):
+        return Failure.refused(refusal)
     places = user_places(error)
     if forward := getattr(error, "graphclinic_place", None):
         places.append(forward)
@@ -68,6 +72,7 @@ def failure_of(error: BaseException, harness: Harness, call: int = 0) -> Failure
         isinstance(error, tf.errors.OpError),
         call,
         harness.layers.that_raised(error) or next((op.layer for op in named), None),
+        traceback=python_traceback(error),
     )
 
 
@@ -132,6 +137,18 @@ def _make_calls(harness: Harness, folder: Path, record: bool = False) -> Run:
 
 def warm() -> None:
     """Being asked for it is enough to load this module, and TensorFlow and Keras with it."""
+
+
+def with_inputs_read(packed: bytes, folder: Path) -> bytes | Failure:
+    """The same subject, with the elements that it takes from a dataset as plain tensors."""
+    try:
+        request = unpack(packed)
+        request = request if isinstance(request, Request) else request()
+    except (tf.errors.OpError, StopIteration) as error:
+        return Failure("raised", f"{type(error).__name__}: {core_message(error, 200)}")
+    if not request.calls:
+        return Failure("raised", "the dataset is empty")
+    return pack(request, folder)
 
 
 def observe(packed: bytes, folder: Path, way: Way) -> Run:

@@ -321,7 +321,9 @@ class Recorder:
             if type(layer).__name__ == "BatchNormalization" and self._is_training:
                 self._note_event("told to train")
             if is_idle and type(layer).__name__ == "Dropout" and args and layer.rate:
-                event = Event("idle dropout", self._layers[0][0], tensor=self.summary(args[0]))
+                # In Keras's own step, no line of the user's calls the model.
+                place = self._layers[0][0] or running_place()
+                event = Event("idle dropout", place, tensor=self.summary(args[0]))
                 self.trace.events.append(event)
             return proceed(layer, *args, **kwargs)
         finally:

@@ -8,6 +8,7 @@ from graphclinic.engine.packages import CannotPack, pack
 from graphclinic.exercises.attempts import is_untouched
 from graphclinic.exercises.sheets import Task
 from graphclinic.exercises.verdict import Verdict
+from graphclinic.guard import Refused
 from graphclinic.processes import Limits, WorkerLost
 
 MEMORY_GB = 4.0
@@ -47,6 +48,8 @@ def examine(
         verdict: Verdict = worker.run(
             _JUDGE, task.id, answer.packed, limits=limits, surroundings=where
         )
+    except Refused as refused:
+        verdict = Verdict(task.id, "wrong", str(refused), "error")
     except WorkerLost as lost:
         cut_short = Verdict(task.id, "wrong", f"The check was cut short: {lost}", lost.kind)
         verdict = lost.told.get("verdicts", {}).get(lost.kind, cut_short)

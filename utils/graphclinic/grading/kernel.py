@@ -1,4 +1,4 @@
-"""A fresh kernel for one student's notebook, with limits on time and memory."""
+"""A fresh kernel for one student's notebook: guarded, and with limits on time and memory."""
 
 import os
 import queue
@@ -21,9 +21,22 @@ _STARTUP_SECONDS = 300
 STARTING = threading.Lock()  # whoever holds it knows that no kernel is being started
 
 
+# The guard comes first, because it only holds for the threads that start after it.
+_GUARDED_KERNEL = """\
+import pathlib, sys
+from graphclinic.guard import Guard, guard_this_process
+guard_this_process(Guard(pathlib.Path(sys.argv[2]).parent))
+from ipykernel.kernelapp import launch_new_instance
+launch_new_instance()
+"""
+
+
 class _ThisPython(KernelSpecManager):
+    """Its kernel can change files only in the folder that holds its connection file."""
+
     def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
-        command = [sys.executable, "-P", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        program = "; ".join(_GUARDED_KERNEL.splitlines())
+        command = [sys.executable, "-P", "-c", program, "-f", "{connection_file}"]
         return KernelSpec(argv=[*command, "--HistoryManager.enabled=False"], language="python")
 
 

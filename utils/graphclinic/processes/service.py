@@ -59,8 +59,11 @@ def _answer(request: bytes) -> bytes:
     return pickle.dumps((None, error))
 
 
-def serve(tied_to_parent: bool) -> None:
+def serve(tied_to_parent: bool, first: str) -> None:
+    """`first` names a function to call before any thread starts, or is empty."""
     global _outgoing
+    if first:
+        pkgutil.resolve_name(first)()
     # The pipes move aside, so that input() and print() in the user's code can't touch them.
     incoming, _outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     nowhere = os.open(os.devnull, os.O_RDWR)

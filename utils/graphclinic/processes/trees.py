@@ -3,12 +3,37 @@
 import ctypes
 import os
 import signal
+import subprocess
 import sys
+import threading
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import psutil
 
+RUN_MARK = "GRAPHCLINIC_RUN"  # every process that a watched program starts inherits this variable
 _PR_SET_PDEATHSIG = 1
+_starting = threading.local()
+
+
+def python_that_imports_us(statements: str) -> str:
+    """A program for `python -c`, which finds this package even if it is not installed."""
+    return f"import sys; sys.path.append({str(Path(__file__).parents[2])!a}); {statements}"
+
+
+def start_our_own(statements: str, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
+    """Start Python on a program of Graph Clinic's. A guarded run may start such a process."""
+    command = [sys.executable, "-P", "-c", python_that_imports_us(statements), *map(str, arguments)]
+    _starting.is_ours = True
+    try:
+        return subprocess.Popen(command, **options)
+    finally:
+        _starting.is_ours = False
+
+
+def is_starting_our_own() -> bool:
+    return getattr(_starting, "is_ours", False)
 
 
 def family(pid: int) -> list[psutil.Process]:
@@ -20,12 +45,35 @@ def family(pid: int) -> list[psutil.Process]:
         return []
 
 
+def marked_with(value: str, since: float) -> list[psutil.Process]:
+    """The processes that inherited this value of RUN_MARK. Orphans are found in this way too."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            # The start of a process is known only to about a second.
+            if process.create_time() >= since - 2 and process.environ().get(RUN_MARK) == value:
+                found.append(process)
+    return found
+
+
 def memory_of(pid: int) -> int:
     total = 0
     for process in family(pid):
         with suppress(psutil.Error):
             total += process.memory_info().rss
     return total
+
+
+def is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def ask_to_end(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.terminate()
 
 
 def end_all(processes: list[psutil.Process]) -> None:

@@ -6,7 +6,6 @@ import os
 import pickle
 import queue
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -19,11 +18,12 @@ import psutil
 
 from graphclinic.errors import ClinicError
 from graphclinic.processes import wire
-from graphclinic.processes.trees import death, end_all, family, memory_of
+from graphclinic.processes.trees import death, end_all, family, memory_of, start_our_own
 
 IDLE_SECONDS = 300.0
 _STARTUP_SECONDS = 300
 _LOG_BYTES = 32_768
+News = Callable[[dict[str, Any]], object]  # gets what a task tells, as it comes
 Loss = Literal["crash", "timeout", "memory"]
 
 
@@ -57,15 +57,11 @@ def _default_memory() -> float:
 
 
 class _Process:
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, environment: Mapping[str, str], first: str) -> None:
         # Linux can end a child with the thread that started it, which suits only the main thread.
         tied = threading.current_thread() is threading.main_thread()
-        program = (
-            f"import sys; sys.path.append({str(Path(__file__).parents[2])!a}); "
-            f"from graphclinic.processes.service import serve; serve({tied})"
-        )
-        self.popen = subprocess.Popen(
-            [sys.executable, "-P", "-c", program],
+        self.popen = start_our_own(
+            f"from graphclinic.processes.service import serve; serve({tied}, {first!r})",
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -102,7 +98,13 @@ class _Process:
         self._log_reader.join(2)
         return self._lost("crash", death(self.popen.returncode))
 
-    def ask(self, request: bytes, limits: Limits, waiting: Callable[[], None]) -> tuple[Any, Any]:
+    def ask(
+        self,
+        request: bytes,
+        limits: Limits,
+        waiting: Callable[[], None] = lambda: None,
+        on_news: News = lambda news: None,
+    ) -> tuple[Any, Any]:
         self._log, self.told = b"", {}
         assert self.popen.stdin
         try:
@@ -118,6 +120,7 @@ class _Process:
                 if isinstance(content := pickle.loads(message), tuple):
                     return content
                 self.told |= content
+                on_news(content)
             except queue.Empty:
                 if self.popen.poll() is not None:
                     raise self._crash() from None
@@ -144,10 +147,14 @@ class Worker:
     """One process at a time, which ends with its caller, or after `IDLE_SECONDS` without work.
 
     `startup` names a function that runs first. It may read the variables that start with one of
-    `startup_variables`, so a change in those starts a new process.
+    `startup_variables`, so a change in those starts a new process. `before_threads` names a
+    function that runs even earlier, while the process has only one thread.
     """
 
-    def __init__(self, startup: str, startup_variables: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, startup: str, startup_variables: tuple[str, ...] = (), before_threads: str = ""
+    ) -> None:
+        self._before_threads = before_threads
         self._startup, self._startup_variables = startup, startup_variables
         self._started_with: dict[str, str] = {}
         self._process: _Process | None = None
@@ -200,11 +207,11 @@ class Worker:
         if known and usable and self.settings_in(environment) == self._started_with:
             return known
         self.stop()
-        process = self._process = _Process(environment)
+        process = self._process = _Process(environment, self._before_threads)
         self._started_with = self.settings_in(environment)
         request = pickle.dumps((self._startup, None, None, pickle.dumps(())))
         try:
-            _, error = process.ask(request, Limits(_STARTUP_SECONDS, 1024), lambda: None)
+            _, error = process.ask(request, Limits(_STARTUP_SECONDS, 1024))
         except WorkerLost as lost:
             error = ClinicError(f"The worker process did not start: {lost}\n{lost.log[-2000:]}")
         if error:
@@ -219,13 +226,14 @@ class Worker:
         limits: Limits,
         folder: str | None = None,
         waiting: Callable[[], None] = lambda: None,
+        on_news: News = lambda news: None,
     ) -> Any:
         """Call "module:function" there. Its arguments and result must pickle."""
         request = pickle.dumps((task, folder or os.getcwd(), dict(environment), pickle.dumps(args)))
         with self.held():
             try:
                 process = self._warm(environment)
-                result, error = process.ask(request, limits, waiting)
+                result, error = process.ask(request, limits, waiting, on_news)
             except BaseException:  # Ctrl-C too
                 self.stop()
                 raise

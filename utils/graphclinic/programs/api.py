@@ -1,29 +1,31 @@
 """The ways into watching a program: a file, a Keras method, a dataset, or a notebook's cell."""
 
 import linecache
-import signal
-import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from graphclinic.diagnosis import api as functions
 from graphclinic.diagnosis.report import Report
-from graphclinic.engine import worker, writes
+from graphclinic.engine import worker
 from graphclinic.engine.experiment import failure_after, workbench
+from graphclinic.engine.observations import Failure
 from graphclinic.engine.packages import pack
-from graphclinic.errors import ClinicError
-from graphclinic.processes import Limits, WorkerLost
-from graphclinic.processes.trees import death, end_all, family
-from graphclinic.programs import head_start, scripts
-from graphclinic.programs.endings import ending
-from graphclinic.programs.journal import End, Journal, Note
+from graphclinic.errors import ClinicError, OwnFailure
+from graphclinic.guard import Guard, Refusal, Refused, guarding
+from graphclinic.processes import Limits, WorkerLost, scratch, tell
+from graphclinic.programs import endings, scripts
+from graphclinic.programs.head_start import HeadStart
+from graphclinic.programs.journal import End, Journal, Note, OtherBackend, OwnError
+from graphclinic.programs.launch import Launch
 from graphclinic.programs.report import ProgramReport
 from graphclinic.programs.review import Review
 from graphclinic.programs.session import Session
+from graphclinic.programs.supervisor import run_program
+from graphclinic.tfcompat.writes import keep_generated_code_in
 from graphclinic.tpu.environment import require_compiler
 
 _KERAS_METHODS = ("fit", "evaluate", "predict")
@@ -51,107 +53,106 @@ class Options:
         if self.tpu:
             require_compiler(self.tpu)
 
-    def review(
-        self, journal: Journal, files: Sequence[str], end: End | None = None, whole: bool = False
-    ) -> ProgramReport:
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.timeout, self.memory_gb)
+
+    def review(self, journal: Journal, files: Sequence[str], whole: bool = False) -> ProgramReport:
         """`whole` says that all of `files` ran under watch."""
-        review = Review(journal, files, Limits(self.timeout, self.memory_gb), self.xla, self.tpu)
-        return review.report(end or journal.all(End)[-1], files if whole else ())
+        review = Review(journal, files, self.limits, self.xla, self.tpu)
+        return review.report(journal.all(End)[-1], files if whole else ())
 
 
-class _Enough(BaseException):
+class _Stopped(BaseException):
     """Ends a program that runs in a process which must live on."""
 
+    def __init__(self, end: End) -> None:
+        self.end = end
 
-def _stop() -> None:
-    raise _Enough
 
-
-def _wait_for(process: subprocess.Popen[bytes], journal: Journal, limits: Limits) -> bool:
-    """Whether it was interrupted. A terminal's Ctrl-C reaches both, and a signal only us."""
-    try:
-        head_start.take(process, journal, limits)
-        process.wait()
-        return False
-    except KeyboardInterrupt:
-        with suppress(KeyboardInterrupt, subprocess.TimeoutExpired, ValueError):
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(1)
-            if process.poll() is None:
-                process.send_signal(signal.SIGINT)
-            process.wait(15)
-        if process.poll() is None:
-            end_all(family(process.pid))
-        process.wait()
-        return True
+def _stop(end: End) -> None:
+    raise _Stopped(end)
 
 
 def diagnose_program(
     path: Path, arguments: Sequence[str], options: Options, output: Any = None
 ) -> ProgramReport:
     """Run a script or a notebook once, and watch it. `output` takes its standard output."""
-    from graphclinic.programs.launch import CRASH_LOG
-
     linecache.checkcache()
-    files = [*scripts.cells(path.absolute())] if path.suffix == ".ipynb" else [str(path.absolute())]
-    start = (
-        f"import sys; sys.path.append({str(Path(__file__).parents[2])!a}); "
-        "from graphclinic.programs.launch import main; sys.exit(main(*sys.argv[1:]))"
-    )
+    files = scripts.code_files(path.absolute())
     with workbench() as folder:
-        command = [sys.executable, "-P", "-c", start, folder, str(options.steps or 0), path]
-        sys.stdout.flush()
-        process = subprocess.Popen([*map(str, command), *arguments], stdout=output)
-        journal = Journal(folder)
-        interrupted = _wait_for(process, journal, Limits(options.timeout, options.memory_gb))
-        end = next(reversed(journal.load().all(End)), None)
-        if end is None and not interrupted:
-            log = folder / CRASH_LOG
-            status = process.returncode
-            died = death(status)
-            dump = log.read_text(encoding="utf-8", errors="replace") if log.exists() else ""
-            failure = failure_after(WorkerLost("crash", died, dump, {})) if status else None
-            end = End("raised" if failure else "finished", failure=failure)
-        end = end or End("interrupted")
-        if not journal.parts() and not (end.failure and end.used_tensorflow):
-            why = end.failure.brief if end.failure else end.detail
-            journal.write(Note(_nothing_watched(path, why)))
-            end = End(end.how if end.how == "interrupted" else "finished")
-        return options.review(journal, files, end, whole=True)
+        launch = Launch(str(path), list(arguments), options.steps)
+        journal = run_program(launch, folder, output, HeadStart(options.limits))
+        return options.review(journal, files, whole=True)
 
 
-def _nothing_watched(path: Path, why: str) -> str:
-    return (
-        f"{path.name} ran no tf.function, Keras step, tf.data function or tape"
-        f"{f', and ended with {why}' if why else ''}. To diagnose one function, a file must define "
-        "make_args(), which returns its arguments."
-    )
+def watch_here(
+    run: Callable[[], object], journal: Journal, steps: int | None, in_scratch: bool = False
+) -> BaseException | None:
+    """Watch code in this process, and return the error that ended it, if there was one."""
+    import keras
 
-
-def watch_here(run: Callable[[], object], journal: Journal, steps: int | None) -> None:
     from graphclinic.programs.watcher import Watcher
 
     session = Session(journal, steps, _stop)
+
+    def stop_at(refusal: Refusal) -> None:
+        _stop(endings.refused(session, refusal))
+
     try:
-        with Watcher(session).watching():
+        with ExitStack() as stack:
+            session.note_backend(keras.backend.backend())
+            stack.enter_context(Watcher(session).watching())
+            stack.enter_context(endings.watching_threads(session))
+            if in_scratch:
+                keep_generated_code_in(scratch.root())  # AutoGraph's cache outlives the view
+                guard = Guard(scratch.new_folder(journal.folder), scratch.root(), False, stop_at)
+                stack.enter_context(guarding(guard))
             run()
-    except _Enough:
-        journal.write(End("stopped", session.now))
+    except _Stopped as stopped:
+        journal.write(stopped.end)
     except (Exception, SystemExit, KeyboardInterrupt) as error:
-        journal.write(ending(session, error))
+        journal.write(endings.ending(session, error))
+        return error
     else:
-        journal.write(ending(session, None))
+        journal.write(endings.ending(session, None))
+    return None
 
 
 def watch_copy(packed: bytes, folder: Path, steps: int | None) -> None:
-    """The worker's task."""
+    """The worker's task. Each record goes to the caller at once, in case the worker is lost."""
     from graphclinic.engine.packages import unpack
 
     method, args, kwargs = unpack(packed)
+    journal = Journal(folder, lambda record: tell(record=record))
     # By name, since the method was bound before it was patched.
-    watch_here(
-        lambda: getattr(method.__self__, method.__name__)(*args, **kwargs), Journal(folder), steps
-    )
+    watch_here(lambda: getattr(method.__self__, method.__name__)(*args, **kwargs), journal, steps)
+
+
+def _watch_method(call: tuple[Any, ...], journal: Journal, options: Options) -> None:
+    where = worker.Surroundings.here()
+    if where.keras_backend != "tensorflow":
+        journal.records += [OtherBackend(where.keras_backend), End("stopped")]
+        return
+    try:
+        worker.run(
+            f"{__name__}:watch_copy",
+            pack(call, journal.folder),
+            journal.folder,
+            options.steps,
+            limits=Limits(None, options.memory_gb),
+            surroundings=where,
+            keeps_writes_in=journal.folder,
+            on_news=lambda news: journal.receive(news["record"]) if "record" in news else None,
+        )
+    except Refused as refused:
+        journal.write(End("refused", failure=Failure.refused(refused.refusal)))
+    except OwnFailure as failure:
+        journal.records += [OwnError(str(failure)), End("stopped")]
+    except WorkerLost as lost:
+        journal.write(End("raised", failure=failure_after(lost)))
+    except KeyboardInterrupt:
+        journal.write(End("interrupted"))
 
 
 def _diagnose_method(
@@ -164,30 +165,11 @@ def _diagnose_method(
     given = list(given) if isinstance(given, list | tuple) else [given]
     kwargs = {**kwargs, "callbacks": [each for each in given if not writes_files(each)]}
     with workbench() as folder:
-        journal, end = Journal(folder), None
+        journal = Journal(folder)
         for each in filter(writes_files, given):
             journal.write(Note(f"{type(each).__name__} was left out, since it writes files."))
-        packed = pack((method, args, kwargs), folder)
-        where = worker.Surroundings.here(**{writes.ONLY_IN: str(folder)})
-        limits = Limits(None, options.memory_gb)
-        try:
-            worker.run(
-                f"{__name__}:watch_copy",
-                packed,
-                folder,
-                options.steps,
-                limits=limits,
-                surroundings=where,
-            )
-        except WorkerLost as lost:
-            end = End("raised", failure=failure_after(lost))
-        except KeyboardInterrupt:
-            end = End("interrupted")
-        end = end or journal.load().all(End)[-1]
-        if end.failure and writes.REFUSAL in end.failure.text:
-            journal.write(Note("The copy was ended early, as it was about to write a file."))
-            end = End("finished")
-        return options.review(journal, functions.users_files(), end)
+        _watch_method((method, args, kwargs), journal, options)
+        return options.review(journal, functions.users_files())
 
 
 def _diagnose_dataset(dataset: Any, options: Options) -> ProgramReport:
@@ -196,7 +178,8 @@ def _diagnose_dataset(dataset: Any, options: Options) -> ProgramReport:
     with workbench() as folder:
         journal = Journal(folder)
         watch_built(Session(journal, None, _stop), dataset)
-        return options.review(journal, functions.users_files(), End("finished"))
+        journal.write(End("finished"))
+        return options.review(journal, functions.users_files())
 
 
 def diagnose(fn: Any, /, *args: Any, **kwargs: Any) -> Report:

@@ -1,14 +1,19 @@
 """`%load_ext graphclinic`: explain each failing cell, and add the `%%diagnose` magic."""
 
 import argparse
+import ast
+import inspect
 import shlex
 from typing import Any
 
 from graphclinic.catalogue import extension
 from graphclinic.errors import ClinicError
+from graphclinic.errortext import without_our_frames
 
 
 def _diagnose_cell(shell: Any, line: str, cell: str) -> Any:
+    from IPython.display import display
+
     from graphclinic.diagnosis.api import users_files
     from graphclinic.engine.experiment import workbench
     from graphclinic.programs.api import Options, watch_here
@@ -27,11 +32,25 @@ def _diagnose_cell(shell: Any, line: str, cell: str) -> Any:
         raise ClinicError(f"%%diagnose takes --xla, --tpu, --steps and --timeout, not {unknown[0]}")
     options = Options(**vars(given))
     source = "\n" + shell.transform_cell(cell)  # the magic's own line is the first
-    code = compile(source, shell.compile.cache(source, shell.execution_count), "exec")
+    name = shell.compile.cache(source, shell.execution_count)
+    code = compile(source, name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    if code.co_flags & inspect.CO_COROUTINE:
+        raise ClinicError("%%diagnose cannot run `await`. Move that line to a cell of its own.")
     with workbench() as folder:
         journal = Journal(folder)
-        watch_here(lambda: exec(code, shell.user_global_ns, shell.user_ns), journal, options.steps)
-        return options.review(journal, users_files())
+        raised = watch_here(
+            lambda: exec(code, shell.user_global_ns, shell.user_ns),
+            journal,
+            options.steps,
+            in_scratch=options.steps is not None,
+        )
+        report = options.review(journal, users_files())
+    if not (isinstance(raised, Exception) and any(gap.traceback for gap in report.incomplete)):
+        return report
+    # An ordinary Python error fails the cell, exactly as it would without the magic.
+    if report.findings:
+        display(report)
+    raise without_our_frames(raised)
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -2,29 +2,36 @@
 
 import subprocess
 from contextlib import suppress
+from dataclasses import replace
 
 import psutil
 
 from graphclinic.diagnosis.examination import RUN_MODES
-from graphclinic.engine import worker, writes
+from graphclinic.engine import worker
 from graphclinic.engine.experiment import Experiment
 from graphclinic.engine.modes import Way
+from graphclinic.engine.observations import Failure
 from graphclinic.errors import ClinicError
 from graphclinic.processes import Limits, WorkerLost
 from graphclinic.programs.journal import Copy, Journal
 
 # With less free memory than this, a copy's runs could take what the program needs.
 _ROOM = 12e9
-
-
-def _guarded(copy: Copy, journal: Journal) -> worker.Surroundings:
-    """The program's surroundings, in which nothing can be written outside the journal's folder."""
-    environment = {**copy.surroundings.environment, writes.ONLY_IN: str(journal.folder)}
-    return worker.Surroundings(environment, copy.surroundings.folder)
+_READING_SECONDS = 60
 
 
 def experiment_on(copy: Copy, journal: Journal, limits: Limits) -> Experiment:
-    return Experiment(copy.packed, copy.outline, _guarded(copy, journal), journal.folder, limits)
+    """Raises ClinicError if the copy's input comes from a dataset that cannot be read."""
+    experiment = Experiment(copy.packed, copy.outline, copy.surroundings, journal.folder, limits)
+    if not any(part.reads_dataset for part in journal.parts() if part.key == copy.key):
+        return experiment
+    # The dataset is read only once. If it shuffles, each run would get other elements.
+    reader = experiment.of_other(copy.packed)
+    reader.limits = replace(limits, timeout=limits.timeout or _READING_SECONDS)
+    packed = reader.ask("probes:with_inputs_read", "reading its input", journal.folder)
+    if isinstance(packed, Failure):
+        raise ClinicError(f"its input could not be read again: {packed.brief}")
+    return experiment.of_other(packed)
 
 
 def _begin(copy: Copy, journal: Journal, limits: Limits, process: subprocess.Popen[bytes]) -> None:
@@ -38,14 +45,17 @@ def _begin(copy: Copy, journal: Journal, limits: Limits, process: subprocess.Pop
     journal.begun[copy.key, copy.purpose] = experiment
 
 
-def take(process: subprocess.Popen[bytes], journal: Journal, limits: Limits) -> None:
-    """Start the worker once a copy says how TensorFlow is set up, and run that first copy."""
-    while process.poll() is None:
-        for copy in journal.load().all(Copy)[:1]:
-            with suppress(WorkerLost, ClinicError):  # an experiment meets that again, and says so
-                where = _guarded(copy, journal)
-                worker.run("graphclinic.engine.probes:warm", limits=Limits(), surroundings=where)
-                _begin(copy, journal, limits, process)
+class HeadStart:
+    """Starts the worker once a copy says how TensorFlow is set up, and runs that first copy."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits, self._is_done = limits, False
+
+    def __call__(self, process: subprocess.Popen[bytes], journal: Journal) -> None:
+        if self._is_done or not (copies := journal.all(Copy)):
             return
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(1)
+        self._is_done = True
+        with suppress(WorkerLost, ClinicError):  # an experiment meets that again, and says so
+            where = copies[0].surroundings
+            worker.run("graphclinic.engine.probes:warm", limits=Limits(), surroundings=where)
+            _begin(copies[0], journal, self._limits, process)

@@ -1,16 +1,27 @@
-"""What a watched program writes down as it goes, so that even an abort loses nothing."""
+"""What a watched program reports as it goes, so that even an abort loses nothing.
 
+The records hold environment variables, and so they are never written to disk.
+"""
+
+from __future__ import annotations
+
+import os
 import pickle
-from contextlib import suppress
+import sys
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from graphclinic.engine.experiment import Experiment
 from graphclinic.engine.modes import Mode
-from graphclinic.engine.observations import Failure, Outline, Repeat, Trace
-from graphclinic.engine.worker import Surroundings
 from graphclinic.errortext import Place
+from graphclinic.processes import wire
+
+if TYPE_CHECKING:  # these import NumPy, which must not load before the program asks for it
+    from graphclinic.engine.experiment import Experiment
+    from graphclinic.engine.observations import Failure, Outline, Repeat, Trace
+    from graphclinic.engine.worker import Surroundings
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,7 @@ class Part:
     weights: int | None = None  # of a Keras step: a hash of some, as it began
     compiled: int | None = None  # of a Keras step: a hash of its model, and how that was compiled
     compiled_at: Place | None = None
+    reads_dataset: bool = False  # its copy takes its batch from a copy of a dataset
 
     def at(self, moment: Moment) -> str:
         """The start of a sentence that says where and when."""
@@ -164,12 +176,17 @@ class Loss:
 
 @dataclass(frozen=True)
 class End:
-    how: Literal["finished", "raised", "exited", "interrupted", "stopped"]
+    how: Literal["finished", "raised", "stopped", "refused", "interrupted", "terminated"]
     moment: Moment = Moment()
     failure: Failure | None = None
     key: int | None = None  # of the part that the error came out of
     used_tensorflow: bool = True
-    detail: str = ""
+    status: int = 0  # of a program that failed without showing an error
+
+
+@dataclass(frozen=True)
+class ThreadFailed:
+    end: End
 
 
 @dataclass(frozen=True)
@@ -177,24 +194,72 @@ class Note:
     text: str
 
 
+@dataclass(frozen=True)
+class OwnError:
+    """Graph Clinic itself failed, and so some watching was left out."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class OtherBackend:
+    name: str
+
+
+@dataclass(frozen=True)
+class Unwatched:
+    """A step that ran where the watcher could not copy it."""
+
+    entry: str  # its name and the reason
+
+
+@dataclass(frozen=True)
+class CacheFile:
+    """A tf.data pipeline caches to files whose names start with `prefix`."""
+
+    prefix: str
+    found_there: frozenset[str]  # those that an earlier run had made
+
+
+def pipe_writer(inherited: int) -> Callable[[bytes], None]:
+    """A function that sends a record through a pipe that this process has inherited."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        inherited = msvcrt.open_osfhandle(inherited, 0)
+    else:  # the reader waits for the pipe to close, so no child may hold it open
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.register_at_fork(after_in_child=lambda: os.dup2(nowhere, inherited))
+    os.set_inheritable(inherited, False)
+    pipe, lock, owner = os.fdopen(inherited, "wb"), threading.Lock(), os.getpid()
+
+    def send(record: bytes) -> None:
+        if os.getpid() == owner:
+            with lock:
+                wire.send(pipe, record)
+
+    return send
+
+
 @dataclass
 class Journal:
-    folder: Path
+    folder: Path  # for the large arrays of its copies
+    send: Callable[[bytes], None] | None = None  # set if the records go to another process
     records: list[Any] = field(default_factory=list)
     # Experiments that did not wait for the program to end, by their copy's key and purpose.
     begun: dict[tuple[int, str], Experiment] = field(default_factory=dict)
 
     def write(self, record: object) -> None:
-        with (self.folder / "journal").open("ab") as file:
-            file.write(pickle.dumps(record))
+        # It is pickled even to stay in this process, because a trace goes on changing.
+        (self.send or self.receive)(pickle.dumps(record))
 
-    def load(self) -> "Journal":
-        self.records = []
-        cut_short = (FileNotFoundError, EOFError, pickle.UnpicklingError)
-        with suppress(*cut_short), (self.folder / "journal").open("rb") as file:
-            while True:
-                self.records.append(pickle.load(file))
-        return self
+    def receive(self, record: bytes) -> None:
+        self.records.append(pickle.loads(record))
+
+    def read_from(self, descriptor: int) -> None:
+        with os.fdopen(descriptor, "rb") as pipe:
+            while (record := wire.receive(pipe)) is not None:
+                self.receive(record)
 
     def all(self, kind: type, key: int | None = None) -> list[Any]:
         found: list[Any] = [each for each in self.records if type(each) is kind]

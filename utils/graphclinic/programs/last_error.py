@@ -30,7 +30,12 @@ def with_its_batch(vague: Finding, raised: Sighting) -> Finding:
 
 
 def explain(
-    failure: Failure, moment: Moment, part: Part | None, leaks: Sequence[str], files: Sequence[str]
+    failure: Failure,
+    moment: Moment,
+    part: Part | None,
+    leaks: Sequence[str],
+    files: Sequence[str],
+    subject: str,
 ) -> Clue:
     in_graph = _IN_GRAPH.search(failure.text)
     mode = part.mode if part else Mode.GRAPH if in_graph else Mode.EAGER
@@ -39,7 +44,7 @@ def explain(
     )
     if clue.fault == UNKNOWN and failure.from_kernel:  # an op's check fails alike in a graph
         clue = failures.explain_failure(failure, Way(Mode.EAGER), False, [], None)
-    where = part.at(moment) if part else f"The program ended {moment.phrase()}".strip()
+    where = part.at(moment) if part else f"{subject} ended {moment.phrase()}".strip()
     clue = replace(clue, observed=f"{where}: {failure.brief}")
     if part and part.kind == "pipeline":
         clue = cause(detectors.PipelineFailed(failure, clue))

@@ -74,6 +74,7 @@ def page(report: Report, title: str) -> str:
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{escape(title)}</title><style>{_STYLE}</style><h1>{escape(title)}</h1>",
+        report._summary_html(),
         report._table_html(),
     ]
     for listed, harmless in ((report.findings, False), (report.advice, True)):

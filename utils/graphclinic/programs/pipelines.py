@@ -1,8 +1,10 @@
 """Watching tf.data: the functions that it traces, and whether epochs repeat their draws."""
 
 import functools
+import glob
 import inspect
 import itertools
+import os
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -14,7 +16,7 @@ from graphclinic.engine.draws import is_random
 from graphclinic.engine.observations import GraphOp, Outline
 from graphclinic.engine.subject import Request, Subject, definition_of
 from graphclinic.errortext import Place, running_place
-from graphclinic.programs.journal import Part, Sighting
+from graphclinic.programs.journal import CacheFile, Part, Sighting
 from graphclinic.programs.session import Session
 from graphclinic.tfcompat import datasets
 
@@ -52,6 +54,23 @@ class FirstElement:
 
     def __reduce__(self) -> Any:
         return _first_of, (self._dataset,)
+
+
+class _WatchedGenerator:
+    """Stands for the function that `from_generator` calls at the start of each pass."""
+
+    def __init__(self, make: Any, session: Session, place: Place | None) -> None:
+        self._make, self._session, self._place = make, session, place
+        self._passes = itertools.count()
+
+    def __call__(self, *given: Any) -> Any:
+        made, is_second = self._make(*given), next(self._passes) == 1
+        if is_second and inspect.isgenerator(made) and made.gi_frame is None:
+            self._session.harmless(self._session.sight)("used-up generator", self._place)
+        return made
+
+    def __reduce__(self) -> Any:
+        return functools.partial, (self._make,)  # a copy is not watched
 
 
 def _draws(function: Any) -> object:
@@ -106,6 +125,8 @@ class Pipelines:
                 Sighting(part.key, "python draw", session.now, part.place, near=near)
             )
         (source,) = datasets.sources(dataset)
+        part = replace(part, reads_dataset=True)
+        session.journal.write(part)
         if "MapDataset" not in type(dataset).__name__ or "Flat" in type(dataset).__name__:
             unseen = "only its tracing is watched"
         elif not (unseen := _why_not_again(source)):
@@ -118,15 +139,17 @@ class Pipelines:
     def note_generator(self, proceed: Any, make: Any, *args: Any, **kwargs: Any) -> Any:
         if not callable(make):
             return proceed(make, *args, **kwargs)
-        place, passes = running_place(), itertools.count()
+        return proceed(_WatchedGenerator(make, self._session, running_place()), *args, **kwargs)
 
-        def start_pass(*given: Any) -> Any:
-            made, is_second = make(*given), next(passes) == 1
-            if is_second and inspect.isgenerator(made) and made.gi_frame is None:
-                self._session.harmless(self._session.sight)("used-up generator", place)
-            return made
+    def note_cache(self, proceed: Any, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+        self._session.harmless(self._note_cache_file)(args[0] if args else kwargs.get("filename"))
+        return proceed(dataset, *args, **kwargs)
 
-        return proceed(start_pass, *args, **kwargs)
+    def _note_cache_file(self, name: Any) -> None:
+        if name := tf.get_static_value(name) if tf.is_tensor(name) else name:
+            prefix = os.path.abspath(os.fsdecode(name))
+            found = frozenset(glob.glob(f"{glob.escape(prefix)}_*"))
+            self._session.journal.write(CacheFile(prefix, found))
 
     def note_iterator(self, proceed: Any, dataset: Any) -> Any:
         self._last_read = dataset

@@ -7,17 +7,17 @@ from dataclasses import replace
 from typing import Any
 
 from graphclinic.catalogue.findings import UNKNOWN, Finding
+from graphclinic.diagnosis import gaps
 from graphclinic.diagnosis.detectors import eager_calls
 from graphclinic.diagnosis.detectors.table import Clue, cause, clues, known
 from graphclinic.diagnosis.examination import RUN_MODES, Examination
 from graphclinic.diagnosis.findings import report_of
 from graphclinic.diagnosis.progress import Progress
 from graphclinic.diagnosis.report import NO_VERDICT, Report
-from graphclinic.engine import writes
 from graphclinic.engine.experiment import Experiment
 from graphclinic.engine.modes import Mode, Way
 from graphclinic.engine.observations import Event, Failure, Outline, Repeat
-from graphclinic.errors import ClinicError
+from graphclinic.errors import ClinicError, OwnFailure, Terminated
 from graphclinic.processes import Limits
 from graphclinic.programs import detectors, fit_detectors, habits, last_error, on_a_chip  # noqa: F401
 from graphclinic.programs.head_start import experiment_on
@@ -34,11 +34,13 @@ from graphclinic.programs.journal import (
     Note,
     Part,
     Sighting,
+    ThreadFailed,
     Work,
 )
+from graphclinic.programs.omissions import Omissions
 from graphclinic.programs.report import ProgramReport
 
-# They take a second call to do any harm.
+# Frozen state only matters if the function is called more than once.
 _FROZEN = {
     known(each) for each in ("frozen-python-state", "frozen-python-random", "python-side-effect")
 }
@@ -49,46 +51,65 @@ class Review:
     def __init__(
         self, journal: Journal, files: Sequence[str], limits: Limits, xla: bool, chip: str | None
     ) -> None:
-        self._journal, self._files, self._limits = journal.load(), tuple(files), limits
+        self._journal, self._files, self._limits = journal, tuple(files), limits
         self._xla, self._chip = xla or bool(chip), chip
         self._parts = {part.key: part for part in journal.parts()}
         self._outcomes: dict[int, dict[str, str]] = {}
         self._findings: list[Finding] = []
         self._advice: list[Finding] = []
         self._notes = [note.text for note in journal.all(Note)]
-        self._unseen = [f"{p.name}: {p.unseen}" for p in self._parts.values() if p.unseen]
-        self._progress = Progress(lambda: 0)
-        self._named_a_nan = False
+        self._omissions = Omissions(journal)
+        self._progress = Progress()
+        self._named_a_nan = self._has_python_error = False
         self._on_chip: dict[int, dict[str, Any]] = {}
         self._work = [work for work in journal.all(Work) if work.kind != "new value"]
 
     def report(self, end: End, program: Sequence[str]) -> ProgramReport:
         """`program` is the files that ran under watch. A notebook's other cells are not judged."""
-        interrupted = end.how == "interrupted"
         try:
-            self._examine_all(end)
-        except KeyboardInterrupt:
-            interrupted = True
-            self._notes.append("The experiments were interrupted, so some were not made.")
-            if end.failure and not self._findings:
+            with self._progress:
+                if end.how != "terminated":
+                    self._examine_all(end)
+        except KeyboardInterrupt as interruption:
+            if end.how == "raised" and not self._findings:
                 self._add_error(end)
-        written = habits.read(program) if self._parts and end.how != "stopped" else ()
+            how: Any = "terminated" if isinstance(interruption, Terminated) else "interrupted"
+            end = End(how, end.moment)
+        except ClinicError as failure:
+            self._omissions.add(gaps.own_failure(f"Some experiments were not made: {failure}"))
+        for thread in self._journal.all(ThreadFailed):
+            self._add_error(thread.end, "A thread of the program")
+        is_cut_short = end.how not in ("finished", "raised")
+        written = habits.read(program) if self._parts and not is_cut_short else ()
         sightings = (replace(each, files=self._files) for each in self._journal.all(Sighting))
         for seen in (*sightings, *self._journal.all(Fit), *written):
             self._add(clues(seen))
         self._add_repeated_work()
-        if end.how in ("stopped", "interrupted"):
-            self._notes.append(f"The program was {end.how} after {end.moment.step} training steps.")
-        if end.how == "exited" and end.detail not in ("SystemExit(0)", "SystemExit(None)"):
-            self._notes.append(f"The program ended with {end.detail}.")
+        if is_cut_short and end.moment.step:
+            self._notes.append(f"The program was stopped after {end.moment.step} training steps.")
         timeline = [(w.kind, w.moment.seconds, w.seconds) for w in self._work]
         timeline += [("loss", each.moment.seconds, each.value) for each in self._journal.all(Loss)]
         findings = _distinct(self._findings)
         taken = {(each.id, each.file, each.line) for each in findings}
         advice = [a for a in _distinct(self._advice) if (a.id, a.file, a.line) not in taken]
-        notes, unseen = tuple(dict.fromkeys(self._notes)), list(dict.fromkeys(self._unseen))
+        examined = [
+            part
+            for part in self._parts.values()
+            if self._outcomes.get(part.key)
+            or part.kind == "eager tape"
+            or (part.kind == "pipeline" and part.unseen)  # its tracing and its stages were
+        ]
+        incomplete = self._omissions.gaps(end, examined, self._xla, bool(findings))
         return ProgramReport(
-            {}, findings, notes, advice, self._watched(), unseen, timeline, interrupted
+            {},
+            findings,
+            tuple(dict.fromkeys([*(gap.reason for gap in incomplete), *self._notes])),
+            advice,
+            tuple(incomplete),
+            _interrupted=end.how in ("interrupted", "terminated"),
+            watched=self._watched(),
+            not_watched=list(dict.fromkeys(self._omissions.not_watched)),
+            _timeline=timeline,
         )
 
     def _examine_all(self, end: End) -> None:
@@ -96,8 +117,9 @@ class Review:
         fatal = self._parts.get(end.key) if end.key is not None else None
         if fatal and fatal.calls <= 1:
             self._examine(fatal)
-        explained = fatal and "error" in self._outcomes.get(fatal.key, {}).values()
-        if not ((explained and self._findings) or (fatal and self._repeat_failure(fatal))):
+        copy_failed = fatal and "error" in self._outcomes.get(fatal.key, {}).values()
+        explained = copy_failed and (self._findings or self._has_python_error)
+        if end.how == "raised" and not (explained or (fatal and self._repeat_failure(fatal))):
             self._add_error(end)
         if fatal and self._findings:
             raised = [s for s in self._journal.all(Sighting, fatal.key) if s.kind == "raised"]
@@ -135,13 +157,22 @@ class Review:
         at = 0 if first else len(self._findings)
         self._findings[at:at] = map(placed, report.findings)
         self._advice += map(placed, report.advice)
-        self._notes += (n if n.startswith("Compiled for") else where + n for n in report.notes)
+        reasons = {gap.reason for gap in report.incomplete}
+        notes = (note for note in report.notes if note not in reasons)
+        self._notes += (n if n.startswith("Compiled for") else where + n for n in notes)
 
-    def _add_error(self, end: End) -> None:
-        if end.failure:
-            part = self._parts.get(end.key) if end.key is not None else None
-            leaks = [seen.detail for seen in self._journal.all(Sighting) if seen.kind == "leak"]
-            clue = last_error.explain(end.failure, end.moment, part, leaks, self._files)
+    def _add_error(self, end: End, subject: str = "The program") -> None:
+        if not (failure := end.failure):
+            return
+        if failure.refusal:
+            self._omissions.add(gaps.refused(f"{subject} was stopped.", failure.refusal))
+            return
+        part = self._parts.get(end.key) if end.key is not None else None
+        leaks = [seen.detail for seen in self._journal.all(Sighting) if seen.kind == "leak"]
+        clue = last_error.explain(failure, end.moment, part, leaks, self._files, subject)
+        if failure.traceback and (clue.fault == UNKNOWN or not end.used_tensorflow):
+            self._omissions.add(gaps.python_error(subject, failure))
+        else:
             self._add([clue], first=True)
 
     def _experiment(self, copy: Copy) -> Experiment:
@@ -155,35 +186,42 @@ class Review:
     def _copies(self, part: Part, purpose: str) -> list[Copy]:
         return [copy for copy in self._journal.all(Copy, part.key) if copy.purpose == purpose]
 
-    def _diagnose(self, part: Part, examination: Examination) -> Report | None:
+    def _diagnose(
+        self, part: Part, copy: Copy, modes: Sequence[Mode], chip: str | None = None
+    ) -> tuple[Report, Examination, Experiment] | None:
         try:
-            report = examination.report()
+            experiment = self._experiment(copy)
+            examination = Examination(experiment, False, chip, modes)
+            return examination.report(), examination, experiment
+        except OwnFailure as failure:
+            self._omissions.add(gaps.own_failure(f"In {part.name}: {failure}"))
         except ClinicError as refusal:
-            self._unseen.append(f"{part.name}: its copy could not be run ({refusal})")
-            return None
-        if writes.REFUSAL in " ".join([*report.notes, *(f.observed for f in report.findings)]):
-            self._unseen.append(f"{part.name}: it is not run again, since it writes files")
-            return None
-        return report
+            self._omissions.skip(part, f"its copy could not be run ({refusal})")
+        return None
+
+    def _take_gaps(self, part: Part, report: Report) -> None:
+        for gap in report.incomplete:
+            self._has_python_error |= bool(gap.traceback)
+            self._omissions.add(replace(gap, reason=f"In {part.name}: {gap.reason}"))
+        if NO_VERDICT in report.outcomes.values():
+            self._omissions.not_watched.append(f"{part.name}: some runs gave no verdict")
 
     def _examine(self, part: Part) -> None:
         self._outcomes[part.key] = {}
         asks_xla = self._xla and part.kind != "pipeline"
         if asks_xla and part.kind == "eager tape":
-            self._unseen.append(
-                f"{part.name}: it was not tried under XLA, which needs the step in a tf.function"
-            )
+            why = "it runs eagerly, and so it was not tried under XLA"
+            self._omissions.skip(part, why, "Put the step into a tf.function, and run this again.")
         modes = RUN_MODES if asks_xla else RUN_MODES[: RUN_MODES.index(part.mode) + 1]
         for copy in self._copies(part, "first call"):
-            experiment = self._experiment(copy)
-            examination = Examination(experiment, False, self._chip if asks_xla else None, modes)
-            report = self._diagnose(part, examination)
-            if report is None or self._failed_alone(part, report):
+            if not (done := self._diagnose(part, copy, modes, self._chip if asks_xla else None)):
+                return
+            report, examination, experiment = done
+            if self._failed_alone(part, report, experiment):
                 return
             self._outcomes[part.key] = report.outcomes
             self._named_a_nan |= "nonfinite" in report.outcomes.values() and bool(report.findings)
-            if NO_VERDICT in report.outcomes.values():
-                self._unseen.append(f"{part.name}: some runs of its copy gave no verdict")
+            self._take_gaps(part, report)
             self._take(_as_the_program_runs(report, part), f"{part.at(copy.moment)}: ")
             if verdict := examination.tpu_verdict:
                 searches = part.trains or not any(p.trains for p in self._parts.values())
@@ -195,14 +233,14 @@ class Review:
         """Whether a copy, given the call that failed, also fails and shows why."""
         for copy in self._copies(part, "failed call"):
             modes = RUN_MODES[: RUN_MODES.index(part.mode) + 1]
-            report = self._diagnose(part, Examination(self._experiment(copy), False, None, modes))
+            report = (self._diagnose(part, copy, modes) or [None])[0]
             same_call = copy.moment.call == part.calls
             if report and same_call and report.outcomes[part.mode] == "error" and report.findings:
                 self._take(Report({}, report.findings[:1]), f"{part.at(copy.moment)}: ")
                 return True
         return False
 
-    def _failed_alone(self, part: Part, report: Report) -> bool:
+    def _failed_alone(self, part: Part, report: Report, experiment: Experiment) -> bool:
         """The program has caught its own error, or the copy lacks something of the original."""
         sightings = self._journal.all(Sighting, part.key)
         raised = any(seen.kind == "raised" and seen.moment.call == 1 for seen in sightings)
@@ -210,8 +248,19 @@ class Review:
         dropped_check = report.outcomes["xla"] == "mismatch"
         if not failed or dropped_check or (raised and self._is_fatal(part)):
             return False
-        why = "the program handles its error" if raised else "its copy failed where it did not"
-        self._unseen.append(f"{part.name}: it was not examined, since {why}")
+        if raised:
+            why = "its first call raised an error, which the program caught"
+            self._omissions.skip(part, why, "Let that error end the program, and run this again.")
+            return True
+        why = "its copy failed, although the program's own call did not"
+        if (
+            failure := experiment.run(Way(Mode.EAGER)).failure
+            or experiment.run(Way(part.mode)).failure
+        ):
+            why += f" ({failure.brief})"
+        if accelerator := experiment.surroundings.accelerator:
+            why += f". The copy runs on a CPU, and the program has a {accelerator}"
+        self._omissions.skip(part, why)
         return True
 
     def _look_at_the_end(self, part: Part) -> None:
@@ -241,12 +290,11 @@ class Review:
     def _replay(self, seen: Sighting) -> None:
         part = self._parts[seen.key]
         for copy in self._copies(part, "before NaN"):
-            experiment = self._experiment(copy)
-            eagerly = Examination(experiment, False, modes=[Mode.EAGER])
-            if not (report := self._diagnose(part, eagerly)):
+            if not (done := self._diagnose(part, copy, [Mode.EAGER])):
                 return
+            report, _, experiment = done
             if report.outcomes["eager"] == "ok" and part.mode is Mode.XLA:
-                report = self._diagnose(part, Examination(experiment, False)) or report
+                report = Examination(experiment, False).report()
             if "nonfinite" in report.outcomes.values():
                 self._named_a_nan = True
                 for each in report.findings:
@@ -266,9 +314,8 @@ class Review:
             if isinstance(drift, Failure) and "Unknown variable" in drift.text:
                 drift = Drift(None, False)  # it would train weights that it does not now
             if isinstance(drift, Failure):
-                self._unseen.append(
-                    f"{part.name}: after `{copy.changed[0]}` changed, it could not be traced again"
-                )
+                why = f"after `{copy.changed[0]}` changed, it could not be traced again"
+                self._omissions.skip(part, f"{why} ({drift.brief})")
                 return
             if drift:
                 names = " and ".join(f"`{path}`" for path in copy.changed[:2])
@@ -359,13 +406,9 @@ def _as_the_program_runs(report: Report, part: Part) -> Report:
     def is_moot(finding: Finding) -> bool:
         if part.kind == "pipeline":  # a NaN in raw data may be a missing value
             return finding.id == UNKNOWN
-        once = part.calls == 1 and (
+        return part.calls == 1 and (
             finding.id in _FROZEN or "At the second call" in finding.observed
         )
-        counts_traces = finding.id in _FROZEN and re.search(
-            r"changes `[^`]*trac", finding.observed, re.IGNORECASE
-        )
-        return once or bool(counts_traces)
 
     moot = [
         each

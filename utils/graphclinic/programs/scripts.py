@@ -40,3 +40,8 @@ def cells(path: Path) -> dict[str, str]:
         linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
         found[name] = code
     return found
+
+
+def code_files(path: Path) -> list[str]:
+    """The names under which the code of a script or a notebook runs."""
+    return [*cells(path)] if path.suffix == ".ipynb" else [str(path)]

@@ -6,20 +6,34 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from graphclinic.engine.observations import Outline
 from graphclinic.engine.packages import pack
 from graphclinic.engine.worker import Surroundings
 from graphclinic.errors import ClinicError
 from graphclinic.errortext import Place, running_place
-from graphclinic.programs.journal import Copy, Journal, Loss, Moment, Note, Part, Sighting
+from graphclinic.programs.journal import (
+    Copy,
+    End,
+    Journal,
+    Loss,
+    Moment,
+    OtherBackend,
+    OwnError,
+    Part,
+    Sighting,
+)
+
+if TYPE_CHECKING:  # it imports NumPy, which must not load before the program asks for it
+    from graphclinic.engine.observations import Outline
 
 _MOST_COPIES = 60
 
 
 class Session:
-    def __init__(self, journal: Journal, most_steps: int | None, stop: Callable[[], None]) -> None:
+    def __init__(
+        self, journal: Journal, most_steps: int | None, stop: Callable[[End], None]
+    ) -> None:
         self.journal = journal
         self.keys = itertools.count()
         self.steps = 0
@@ -54,10 +68,22 @@ class Session:
 
     def stop_if_enough(self) -> None:
         if self._most_steps and self.steps >= self._most_steps:
-            self._stop()
+            self._stop(End("stopped", self.now))
+
+    def note_backend(self, name: str) -> None:
+        """Steps on another Keras backend are not counted, so a limit on them could not hold."""
+        if name != "tensorflow":
+            self.journal.write(OtherBackend(name))
+            if self._most_steps:
+                self._stop(End("stopped", self.now))
 
     def copy(
-        self, part: Part, purpose: Any, subject: Any, outline: Outline, changed: Iterable[str] = ()
+        self,
+        part: Part,
+        purpose: Any,
+        subject: Any,
+        outline: "Outline",
+        changed: Iterable[str] = (),
     ) -> str:
         """Packs a Request, or a function that makes one. Returns why not, where it cannot."""
         self._copies += purpose != "before NaN"
@@ -88,4 +114,4 @@ class Session:
         text = f"Some watching was left out, since Graph Clinic itself failed: {error!r:.200}"
         if text not in self._failed and len(self._failed) < 5:
             self._failed.add(text)
-            self.journal.write(Note(text))
+            self.journal.write(OwnError(text))

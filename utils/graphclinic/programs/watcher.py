@@ -27,6 +27,7 @@ from graphclinic.programs.session import Session
 from graphclinic.programs.shuffles import Shuffles
 from graphclinic.programs.storage import Storage
 from graphclinic.programs.tapes import Tapes
+from graphclinic.programs.unwatched import UnwatchedSteps
 from graphclinic.tfcompat import private
 from graphclinic.tfcompat.objects import DrawnBatch, all_layers, keras_step, unwrap
 
@@ -61,6 +62,7 @@ class Watcher:
         self._running: WatchedCalls | None = None
         self._pipelines, self._tapes = Pipelines(session), Tapes(session)
         self._callbacks = Callbacks(session)
+        self._unwatched = UnwatchedSteps(session, lambda: self._running is not None)
         self._write = session.journal.write
         self._shuffles, self._storage = Shuffles(session), Storage(session)
         self._compiled: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
@@ -85,7 +87,7 @@ class Watcher:
             "dataset.from_generator": self._pipelines.note_generator,
             "dataset.shuffle": self._shuffles.note_shuffle,
             "dataset.cache": self._shuffles.note_cache,
-            "write.model": self._storage.note_save,
+            "model.save": self._storage.note_save,
             "saved_model.save": self._storage.note_export,
             "checkpoint.restore": self._storage.note_restore,
             "dataset.shard": self._shuffles.note_shard,
@@ -101,6 +103,8 @@ class Watcher:
                 looks = partial(self._note_new_dataset, name)
                 stack.enter_context(private.intercepted(f"dataset.{name}", looks))
             stack.enter_context(private.intercepted("dataset.filter", self._shuffles.note_filter))
+            stack.enter_context(private.intercepted("dataset.cache", self._pipelines.note_cache))
+            stack.enter_context(self._unwatched.watching())
             for site, listener in listeners.items():
                 stack.enter_context(private.intercepted(site, listener))
             try:
@@ -151,6 +155,7 @@ class Watcher:
                 batch = self._pipelines.first_batch()
                 if batch is None:
                     watched.write(unseen="its batches stay inside the graph")
+                watched.part = replace(watched.part, reads_dataset=True)
                 return watched, batch and (lambda *_: ((batch,), {}))
             return watched, lambda args, _: ((batch_in(args),), {})
         place = definition_of(function)
@@ -183,6 +188,7 @@ class Watcher:
             raise
         finally:
             self._running = None
+        session.raised = None  # the program has carried on after any earlier error
         seconds = time.perf_counter() - started
         loss = self._after(watched, call, result, traces(), seconds) if call else None
         if watched.calls > 1:

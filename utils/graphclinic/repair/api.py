@@ -6,11 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from graphclinic.diagnosis.api import users_files
-from graphclinic.engine import writes
 from graphclinic.engine.experiment import Experiment, workbench
 from graphclinic.engine.modes import Mode
-from graphclinic.engine.packages import pack
-from graphclinic.engine.worker import Surroundings
 from graphclinic.errors import ClinicError
 from graphclinic.processes import Limits
 from graphclinic.programs.api import Options
@@ -46,9 +43,8 @@ def _experiment(fn: Any, args: Any, kwargs: Any, folder: Path, options: Any) -> 
     from graphclinic.engine.subject import Request
 
     request = Request.checked(fn, [args], kwargs)
-    where = Surroundings.here(**{writes.ONLY_IN: str(folder)})
     limits = Limits(options["timeout"], options["memory_gb"])
-    return Experiment(pack(request, folder), request.outline(users_files()), where, folder, limits)
+    return Experiment.of_request(request, users_files(), folder, limits)
 
 
 def compare(
@@ -78,7 +74,10 @@ def fix(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Repair:
         raise ClinicError(f"fix takes one function. For {fn.__name__}, run `graphclinic fix FILE`.")
     with workbench() as folder:
         experiment = _experiment(fn, args, kwargs, folder, options)
-        return Search(LiveFunction(experiment, folder, options["gradients"], options["xla"])).run()
+        found = Search(LiveFunction(experiment, folder, options["gradients"], options["xla"])).run()
+    if found._interrupted:
+        raise KeyboardInterrupt
+    return found
 
 
 def fix_file(

@@ -1,12 +1,12 @@
 """The answer of `fix`, for programs, terminals and notebooks."""
 
-import textwrap
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from graphclinic.catalogue.cards import WIDTH, Card
+from graphclinic.catalogue.cards import Card
 from graphclinic.catalogue.findings import Finding, as_dict, card_of
+from graphclinic.diagnosis.report import Block, Report, Verdict, as_text
 from graphclinic.repair.proof.comparison import Comparison
 
 _FORMAT = 1
@@ -44,23 +44,36 @@ class Remaining:
 class Repair:
     """What `fix` returns: the `patch` as a unified diff, which is empty if there is none.
 
-    `ok` says whether the patched code ran to its end with no findings.
-    `to_dict()` has the details.
+    `verdict` and `ok` are those of the diagnosis of the patched code. `to_dict()` has the details.
     """
 
     patch: str
     _repaired: list[Repaired]
     _remaining: list[Remaining]
     _notes: tuple[str, ...]
-    ok: bool
+    _report: Report  # of the patched code
+    _interrupted: bool = False
     _contents: dict[Path, bytes] = field(default_factory=dict)
     _as_read: dict[Path, bytes] = field(default_factory=dict)
+
+    @property
+    def verdict(self) -> Verdict:
+        """One of "clean", "findings" and "incomplete"."""
+        return self._report.verdict
+
+    @property
+    def ok(self) -> bool:
+        """Whether the patched code is clean."""
+        return self._report.ok
 
     def to_dict(self) -> dict[str, Any]:
         """What `graphclinic fix --json` prints."""
         return {
             "format": _FORMAT,
+            "verdict": self.verdict,
             "ok": self.ok,
+            "summary": self._report.summary,
+            "incomplete": list(map(asdict, self._report.incomplete)),
             "patch": self.patch,
             "repaired": [each.to_dict() for each in self._repaired],
             "remaining": [each.to_dict() for each in self._remaining],
@@ -81,7 +94,14 @@ class Repair:
         return cards
 
     def __repr__(self) -> str:
-        verdict = ["No findings remain." if self.patch else "No findings, so nothing to repair."]
-        words = [textwrap.fill(each, WIDTH) for each in [*verdict * self.ok, *self._notes]]
-        patch = self.patch.replace("\r\n", "\n").replace("\ufeff", "").rstrip("\n")
-        return "\n\n".join(filter(None, [patch, *(c.as_text() for c in self._cards()), *words]))
+        report, patch = self._report, self.patch.replace("\r\n", "\n").replace("\ufeff", "")
+        opening = report.summary if report.incomplete else ""
+        closing = "No findings remain." if self.patch else "There is nothing to repair."
+        said = {gap.reason for gap in report.incomplete}
+        blocks: list[Block] = [
+            *self._cards(),
+            *report._further_gaps(),
+            *([f"{closing} {report.summary}"] if self.ok else []),
+            *(note for note in self._notes if note not in said),
+        ]
+        return "\n\n".join(filter(None, [opening, patch.rstrip("\n"), *map(as_text, blocks)]))

@@ -3,12 +3,15 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 
-from graphclinic.diagnosis.report import Finding
+from graphclinic.diagnosis import gaps
+from graphclinic.diagnosis.api import report_after
+from graphclinic.diagnosis.report import Finding, Report
 from graphclinic.errors import ClinicError, OwnFailure
+from graphclinic.guard import Refused
 from graphclinic.repair import vetting
 from graphclinic.repair.draft import Draft
 from graphclinic.repair.result import Remaining, Repair, Repaired
@@ -54,26 +57,40 @@ class Search:
         self._why_not: dict[tuple[str, str], str] = {}  # by fault and source, since lines move
 
     def run(self) -> Repair:
-        state, repaired = self._target.diagnose(Draft()), []
-        while finding := next((f for f in state.report.findings if self._is_open(f)), None):
-            try:
-                state, done = self._repair(state, finding)
-                repaired += done
-            except (NotShown, CannotEdit) as why:
-                self._why_not[finding.id, finding._source] = f"No patch: {why}."
-            except OwnFailure as failure:  # the other findings may still be repaired
-                self._why_not[finding.id, finding._source] = f"No patch. {failure}"
-        remaining = [self._remaining(state, each) for each in state.report.findings]
-        sources, notes = self._target.sources, (*state.report.notes, *self._target.notes())
+        """After Ctrl-C, the answer holds the repairs that had been checked until then."""
+        state, interrupted = State(Draft(), Report({}, [])), False
+        repaired: list[Repaired] = []
+        try:
+            state = self._first_state()
+            while finding := next((f for f in state.report.findings if self._is_open(f)), None):
+                try:
+                    state, done = self._repair(state, finding)
+                    repaired += done
+                except (NotShown, CannotEdit) as why:
+                    self._why_not[finding.id, finding._source] = f"No patch: {why}."
+                except OwnFailure as failure:  # the other findings may still be repaired
+                    self._why_not[finding.id, finding._source] = f"No patch. {failure}"
+        except KeyboardInterrupt:
+            interrupted = True
+        report, sources = state.report, self._target.sources
+        if interrupted:
+            report = replace(report, incomplete=(gaps.INTERRUPTED, *report.incomplete))
         return Repair(
             sources.patch(state.draft),
             repaired,
-            remaining,
-            notes,
-            state.report.ok and state.ending != "cut short",
+            [self._remaining(state, each) for each in report.findings],
+            (*report.notes, *self._target.notes()),
+            report,
+            interrupted,
             sources.contents(state.draft),
             sources.as_read,
         )
+
+    def _first_state(self) -> State:
+        try:
+            return self._target.diagnose(Draft())
+        except (Refused, OwnFailure) as error:
+            return State(Draft(), report_after(error))
 
     def _is_open(self, finding: Finding) -> bool:
         return (finding.id, finding._source) not in self._why_not
@@ -90,7 +107,8 @@ class Search:
             found = proposals(self._site(state, finding))
             if choice := next((each for each in found if isinstance(each, Choice)), None):
                 return Remaining(finding, f"Your choice: {choice.question}", choice.options)
-        return Remaining(finding, self._why_not[finding.id, finding._source])
+        interrupted = "No patch: the run was interrupted."
+        return Remaining(finding, self._why_not.get((finding.id, finding._source), interrupted))
 
     def _drafts(self, state: State, finding: Finding) -> list[tuple[Edit, Draft]]:
         with _our_own_code():

@@ -74,6 +74,12 @@ def objection(finding: Finding, before: State, after: State) -> str:
     for each in new_findings(before, after):
         if not _is_uncovered(each, before, after):
             return f"another finding then shows ({each.id}, at `{each._source}`)"
+    errors = [
+        {gap.traceback.splitlines()[-1] for gap in state.report.incomplete if gap.traceback}
+        for state in (before, after)
+    ]
+    if new_errors := errors[1] - errors[0]:
+        return f"the code then fails with {min(new_errors)}"
     if after.ending != "finished" and (before.ending == "finished" or after.steps < before.steps):
         return "the program then does not get as far"
     earlier = {part.name: part.outcomes for part in before.parts}

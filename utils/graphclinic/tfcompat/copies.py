@@ -10,7 +10,7 @@ import sys
 import textwrap
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from types import CodeType, FunctionType
 from typing import Any
@@ -79,10 +79,31 @@ def _serialized(dataset: Any) -> bytes:
     return dataset._as_serialized_graph(external_state_policy=quietly).numpy()
 
 
-def _dataset(graph: bytes, structure: Any) -> tf.data.Dataset:
-    return tf.data.experimental.from_variant(
-        tf.raw_ops.DatasetFromGraph(graph_def=graph), structure
-    )
+def _callback_tokens(graph: Any) -> Iterator[Any]:
+    """The attributes by which the ops of a graph name the Python functions that they call."""
+    for nodes in [graph.node, *(function.node_def for function in graph.library.function)]:
+        yield from (node.attr["token"] for node in nodes if "PyFunc" in node.op)
+
+
+def _callbacks(graph: bytes) -> dict[bytes, Any]:
+    """A generator or a py_function is not in the graph, but in a table of this process."""
+    if b"PyFunc" not in graph:
+        return {}
+    tokens = _callback_tokens(tf.compat.v1.GraphDef.FromString(graph))
+    return {token.s: private.py_funcs._funcs[token.s.decode()] for token in tokens}
+
+
+def _dataset(graph: bytes, structure: Any, callbacks: dict[bytes, Any]) -> tf.data.Dataset:
+    if callbacks:
+        parsed = tf.compat.v1.GraphDef.FromString(graph)
+        tokens = {old: private.py_funcs.insert(function) for old, function in callbacks.items()}
+        for token in _callback_tokens(parsed):
+            token.s = tokens[token.s].encode()
+        graph = parsed.SerializeToString()
+    variant = tf.raw_ops.DatasetFromGraph(graph_def=graph)
+    dataset = tf.data.experimental.from_variant(variant, structure)
+    vars(dataset)["graphclinic_callbacks"] = callbacks  # the table only holds weak references
+    return dataset
 
 
 def _table(keys: tf.Tensor, values: tf.Tensor, default: tf.Tensor) -> tf.lookup.StaticHashTable:
@@ -173,7 +194,8 @@ class _Pickler(cloudpickle.Pickler):
         if type(value) in _LOCKS:
             return _LOCKS[type(value)], ()
         if isinstance(value, tf.data.Dataset):
-            return _dataset, (_serialized(value), value.element_spec)
+            graph = _serialized(value)
+            return _dataset, (graph, value.element_spec, _callbacks(graph))
         if type(value) is tf.lookup.StaticHashTable:
             return _table, (*value.export(), value._default_value)
         if type(value) is tf.lookup.experimental.MutableHashTable:

@@ -128,7 +128,9 @@ def _(step: Step) -> Clue | None:
 @detects("dropout-inactive")
 def _(step: Step) -> Clue | None:
     for event in (each for each in step.trace.events if each.kind == "idle dropout"):
-        if any(event.tensor in f.live and f.derivative.is_variable for f in step.flows):
+        flows = (flow for flow in step.flows if flow.derivative.is_variable)
+        # Dropout on a model's input comes before every variable, but feeds an op that is trained.
+        if any(event.tensor in op.inputs for flow in flows for op in flow.crossed):
             observed = "The step trains through a Dropout layer that is never told to drop."
             return Clue(event.place, observed)
     return None

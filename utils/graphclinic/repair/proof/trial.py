@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from graphclinic.engine import writes
 from graphclinic.engine.comparison import Different, NotCompared, compare
 from graphclinic.engine.experiment import Experiment, stray_draws
 from graphclinic.engine.modes import Mode, Way
@@ -238,8 +237,8 @@ class Trial:
         if failure := run.failure:
             if failure.kind == "ours":
                 raise _own_failure(failure)
-            if writes.REFUSAL in failure.text:
-                raise _Unfit("the old function writes files, which a copy may not do")
+            if failure.refusal:
+                raise _Unfit(f"the old function was stopped, because {failure.brief}")
             raise _Unfit(f"the old function fails eagerly ({failure.brief[:120].rstrip('.')})")
         given = self._old.run(Way(Mode.EAGER))
         known = set().union(*(_bad_labels(call.values) for call in given.calls))
@@ -271,7 +270,7 @@ class Trial:
             if failure.kind == "ours":
                 raise _own_failure(failure)
             text = f"the new function fails {way.phrase} ({failure.brief.rstrip('.')})"
-            if failure.kind in ("timeout", "memory") or writes.REFUSAL in failure.text:
+            if failure.kind in ("timeout", "memory", "refused"):
                 raise _Unsettled(text)
             raise _Differs(text, min(failure.call, self._new.outline.calls - 1))
         pairs, unchecked = [], []

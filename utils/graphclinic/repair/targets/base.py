@@ -4,21 +4,23 @@ import ast
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 from unittest.mock import patch
 
 from graphclinic.diagnosis.report import Report
-from graphclinic.engine import drafts, writes
+from graphclinic.engine import drafts
 from graphclinic.engine.experiment import Experiment
 from graphclinic.engine.observations import Failure
+from graphclinic.processes import Limits
 from graphclinic.repair.draft import Draft
 from graphclinic.repair.proof.callers import CopiedCall
 from graphclinic.repair.rewrites.site import imports_of
 from graphclinic.repair.sources import Sources
+from graphclinic.repair.targets.helper_calls import CallCopy
 
 
 class NotShown(Exception):
@@ -41,8 +43,7 @@ class State:
     report: Report
     parts: list[Part] = field(default_factory=list)
     steps: int = 0  # of a program: its training steps
-    ending: Literal["finished", "raised", "cut short"] = "finished"  # at a write or a failing exit
-    seconds: float = 0.0
+    ending: Literal["finished", "raised", "cut short"] = "finished"  # by a refusal or an exit
 
 
 def _outside_functions(source: str) -> str:
@@ -71,6 +72,19 @@ class Target:
         """The calls, beside those in `state.parts`, in which the draft may run these lines."""
         return []
 
+    def copied_calls(
+        self, copies: Sequence[CallCopy], files: Sequence[str], limits: Limits
+    ) -> list[CopiedCall]:
+        calls = []
+        for each in copies:
+            if each.copy is None:
+                raise NotShown(f"the call of {each.name} at {each.caller} could not be copied")
+            packed, outline, where = each.copy
+            outline = replace(outline, files=tuple(files))
+            experiment = Experiment(packed, outline, where, self.folder, limits)
+            calls.append(CopiedCall(each.name, each.caller, each.is_graph, experiment))
+        return calls
+
     def notes(self) -> list[str]:
         return []
 
@@ -93,16 +107,13 @@ class Target:
         return experiment.of_other(packed) if packed else None
 
     @contextmanager
-    def in_place(self, draft: Draft, **variables: str) -> Iterator[None]:
+    def in_place(self, draft: Draft) -> Iterator[None]:
         """Here, and in each process that is started, the draft stands for the files."""
         listed = {}
         for path, content in self.sources.contents(draft).items():
             copy = self.folder / uuid.uuid4().hex
             copy.write_bytes(content)
             listed[str(path)] = str(copy)
-        variables = {
-            drafts.IN_PLACE: json.dumps(listed),
-            writes.ONLY_IN: str(self.folder),
-        } | variables
+        variables = {drafts.IN_PLACE: json.dumps(listed)}
         with patch.dict(os.environ, variables), drafts.read_if_asked():
             yield

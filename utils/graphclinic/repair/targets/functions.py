@@ -1,25 +1,24 @@
 """One function with its arguments: in a file, or live in a notebook."""
 
+import os
 from pathlib import Path
 
 from graphclinic.diagnosis.api import users_files
 from graphclinic.diagnosis.examination import RUN_MODES, Examination
-from graphclinic.engine import drafts, writes
-from graphclinic.engine.experiment import Experiment
-from graphclinic.errors import ClinicError
+from graphclinic.engine import drafts, worker
+from graphclinic.engine.experiment import LOADING_SECONDS, Experiment
+from graphclinic.engine.worker import Surroundings
 from graphclinic.errortext import is_cell
-from graphclinic.processes import Limits
+from graphclinic.processes import Limits, WorkerLost
 from graphclinic.repair.draft import Draft
+from graphclinic.repair.proof.callers import CopiedCall
 from graphclinic.repair.sources import Sources
+from graphclinic.repair.targets import helper_calls
 from graphclinic.repair.targets.base import NotShown, Part, State, Target
-
-_WRITES = "fix runs the code many times, so it lets it write no file and start no process"
 
 
 def _examined(draft: Draft, experiment: Experiment, gradients: bool, xla: bool = True) -> State:
     report = Examination(experiment, gradients, modes=RUN_MODES[: None if xla else -1]).report()
-    if any(writes.REFUSAL in each.observed for each in report.findings):
-        raise ClinicError(f"{_WRITES}. Take that out of the function first.")
     return State(draft, report, [Part("", experiment, report.outcomes, gradients)])
 
 
@@ -33,13 +32,27 @@ class FunctionFile(Target):
         self.sources.read(path)
 
     def loaded(self, draft: Draft) -> Experiment:
-        try:
-            with self.in_place(draft):
-                return Experiment.of_file(self._path, self._function, self.folder, self._limits)
-        except ClinicError as error:
-            if writes.REFUSAL in str(error):
-                raise ClinicError(f"{_WRITES}. {error}") from None
-            raise
+        with self.in_place(draft):
+            return Experiment.of_file(self._path, self._function, self.folder, self._limits)
+
+    def helpers(self, state: State, lines: list[tuple[str, int]]) -> list[CopiedCall]:
+        task = f"{helper_calls.__name__}:calls_while_loading"
+        with self.in_place(state.draft):
+            # The file may set variables that count only before TensorFlow loads.
+            environment = state.parts[0].experiment.surroundings.environment
+            where = Surroundings(environment, os.getcwd())
+            try:
+                copies = worker.run(
+                    task,
+                    *(str(self._path), self._function, lines, self.folder),
+                    limits=Limits(LOADING_SECONDS, self._limits.memory_gb),
+                    surroundings=where,
+                    keeps_writes_in=self.folder,
+                    may_download=True,
+                )
+            except WorkerLost as lost:
+                raise NotShown(f"the file could not be loaded again: {lost}") from None
+        return self.copied_calls(copies, [str(self._path)], self._limits)
 
     def diagnose(self, draft: Draft) -> State:
         experiment = self.loaded(draft)

@@ -1,4 +1,4 @@
-"""In a process of its own: run a program, and copy the calls that run some of its lines.
+"""Copying the calls that run some lines of a program, or of a file while it is being loaded.
 
 The diagnosis only copies the first call of each step. A changed function may have other callers:
 eager code, code that passes NumPy arrays, or a later call of the step with other dtypes.
@@ -6,28 +6,31 @@ eager code, code that passes NumPy arrays, or a later call of the step with othe
 
 import gc
 import inspect
-import json
-import pickle
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
-import wrapt
-
 from graphclinic.engine.packages import pack
 from graphclinic.engine.worker import Surroundings
 from graphclinic.errortext import running_place
-from graphclinic.processes.trees import end_with_parent
-from graphclinic.repair.proof.callers import keeping_arrays
-from graphclinic.repair.targets import guarded_run
 from graphclinic.tfcompat import private
 
 _MOST_CALLS = 40
 _Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class CallCopy:
+    name: str
+    caller: str
+    is_graph: bool
+    # The packed call, its Outline and its Surroundings. It is None if the call could not be copied.
+    copy: tuple[Any, ...] | None
 
 
 def _is_running(function: FunctionType, frame: FrameType) -> bool:
@@ -75,15 +78,28 @@ def _has_values(frame: FrameType) -> bool:
     return not any(isinstance(each, keras.KerasTensor) for each in given)
 
 
-class _Copier:
+class Copier:
     """Copies one call for each calling line and each mix of argument types."""
 
-    def __init__(self, lines: list[list[Any]], folder: Path) -> None:
-        self._lines, self._folder = lines, folder
+    def __init__(self, lines: list[Any], folder: Path, keep: Callable[[CallCopy], None]) -> None:
+        self._lines, self._folder, self._keep = [list(each) for each in lines], folder, keep
         self._files = {file for file, _ in lines}
         self._seen: set[object] = set()
         self._count = 0
         self._lock = threading.RLock()
+
+    @contextmanager
+    def tracing(self) -> Iterator[None]:
+        threading.settrace(self.note_frame)
+        sys.settrace(self.note_frame)
+        try:
+            yield
+        finally:
+            sys.settrace(None)
+            threading.settrace(None)
+
+    def watching_tf_functions(self) -> AbstractContextManager[None]:
+        return private.intercepted("function.call", self.note_tf_function)
 
     def _holds_a_line(self, code: CodeType) -> bool:
         # A comprehension or a lambda inside a function is compared as a part of that function.
@@ -119,37 +135,27 @@ class _Copier:
                 return
             self._seen.add(kind)
             self._count += 1
-            file, copy = self._folder / f"{self._count:03}", None
-            # An error of ours must not reach the program. None tells that a call is missing.
-            with suppress(Exception):
+            copy = None
+            with suppress(Exception):  # An error of ours must not reach the program.
                 if self._count <= _MOST_CALLS:
-                    copy = name, caller, is_graph, *self._packed(call(), is_graph)
-            # The process may be stopped at any moment, so the file gets its name last.
-            file.write_bytes(pickle.dumps(copy))
-            file.rename(file.with_suffix(".call"))
+                    copy = self._packed(call(), is_graph)
+            self._keep(CallCopy(name, caller, is_graph, copy))
 
     def _packed(self, call: _Call, is_graph: bool) -> tuple[object, ...]:
         from graphclinic.engine.subject import Request
+        from graphclinic.repair.proof.callers import keeping_arrays
 
         request = Request(call[0], [call[1]], call[2])
         as_called = request if is_graph else keeping_arrays(request)
-        packed = pack(as_called, self._folder.parent, fuses=False)
+        packed = pack(as_called, self._folder, fuses=False)
         return packed, request.outline(()), Surroundings.here()
 
 
-def main(lines: str, copies: str, *program: str) -> None:
-    end_with_parent()
-    copier = _Copier(json.loads(lines), Path(copies))
-    with ExitStack() as stack:
+def calls_while_loading(file: str, function: str, lines: list[Any], folder: Path) -> list[CallCopy]:
+    """The worker's task, for a file that defines `make_args()`."""
+    from graphclinic.engine.files import execute
 
-        def listen(_: object) -> None:
-            stack.enter_context(private.intercepted("function.call", copier.note_tf_function))
-
-        wrapt.register_post_import_hook(listen, "tensorflow")
-        threading.settrace(copier.note_frame)
-        sys.settrace(copier.note_frame)
-        guarded_run.main(*program)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    found: list[CallCopy] = []
+    with Copier(lines, folder, found.append).tracing():
+        execute(file, function)
+    return found
