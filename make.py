@@ -24,6 +24,7 @@ PYTHON = VENV / INTERPRETER
 SETTINGS = VENV / "pyvenv.cfg"
 # Names the Python that made .venv, until the first install there has succeeded.
 UNFINISHED = VENV / "graphclinic-unfinished"
+NO_TPU_COMPILER = VENV / "tpu-compiler-failed.log"
 FOR_DEVELOPERS = ".[dev]"
 TPU_COMPILER = ".[tpu]"
 # tests/course runs every notebook and applies nbval's comparison. These also try nbval's runner.
@@ -210,17 +211,24 @@ def install(requirement):
 def install_for_tests():
     """Some package indexes lack the TPU compiler. The tests that need it are then skipped."""
     install(FOR_DEVELOPERS)
-    if (
-        ask(PYTHON, "from graphclinic.tpu.environment import available; print(available())")
-        == "True"
-    ):
+    check = "from graphclinic.tpu.environment import available; print(available())"
+    if ask(PYTHON, check) == "True":
         return
-    try:
-        pip_install("--editable", TPU_COMPILER)
-    except SystemExit as failure:
-        print(f"{failure}\nGoing on WITHOUT the TPU compiler: its tests are skipped.", flush=True)
-    if not str(ROOT).isascii():
-        link_checkout()
+    if not NO_TPU_COMPILER.exists():
+        command = [str(PYTHON), "-m", "pip", "install", "--no-input", "--editable", TPU_COMPILER]
+        attempt = subprocess.run(
+            command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
+        if not str(ROOT).isascii():
+            link_checkout()
+        if ask(PYTHON, check) == "True":
+            return
+        NO_TPU_COMPILER.write_bytes(attempt.stdout)
+    print(
+        "The TPU compiler could not be installed, so its tests are skipped. To try again, delete "
+        f"{NO_TPU_COMPILER.relative_to(ROOT)}, which holds pip's output.",
+        flush=True,
+    )
 
 
 def python_with_nbgrader():

@@ -121,3 +121,23 @@ def test_each_test_is_in_the_sample_or_the_rest(tmp_path):
 
     assert selected("sample") == ["test_drawn"]
     assert selected("not sample") == ["test_shares", "test_slow", "test_next"]
+
+
+def test_a_tpu_compiler_that_cannot_be_installed_is_tried_once(make, monkeypatch, capsys):
+    attempts = []
+
+    def failing_pip(command, **options):
+        attempts.append(command)
+        return subprocess.CompletedProcess(command, 1, b"No matching distribution")
+
+    make.VENV.mkdir()
+    make.install, make.ask = lambda requirement: None, lambda python, program: "False"
+    monkeypatch.setattr(subprocess, "run", failing_pip)
+    for _ in range(2):
+        make.install_for_tests()
+        (line,) = capsys.readouterr().out.splitlines()
+        assert "TPU compiler could not be installed" in line
+    assert len(attempts) == 1
+    make.NO_TPU_COMPILER.unlink()
+    make.install_for_tests()
+    assert len(attempts) == 2
