@@ -54,6 +54,8 @@ def _stage(staging: Path) -> None:
     """Mirror the checkout's layout, so that every relative link holds."""
     shutil.copytree(ROOT / "docs", staging / "docs")
     shutil.copy(HERE / "api.rst", staging)
+    shutil.copy(ROOT / "CHANGELOG.md", staging)
+    manual = sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))
     (staging / "errors").mkdir()
     for name, text in error_index.pages().items():
         (staging / "errors" / name).write_text(text, encoding="utf-8")
@@ -62,7 +64,7 @@ def _stage(staging: Path) -> None:
         "At hand": ["notebooks/cheat_sheet.ipynb", "notebooks/glossary.ipynb"],
         "Error index": ["errors/by-message.md", "errors/by-symptom.md"],
         "Labs": [f"labs/{unit.stem}.ipynb" for unit in LABS],
-        "Manual": [*sorted(f"docs/{p.name}" for p in (ROOT / "docs").glob("*.md")), "api.rst"],
+        "Manual": [*manual, "api.rst", "CHANGELOG.md"],
         "Solutions": [f"solutions/{unit.stem}.ipynb" for unit in LABS],
     }
     front = (ROOT / "README.md").read_text(encoding="utf-8")
