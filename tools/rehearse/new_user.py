@@ -54,7 +54,7 @@ open("settings.json", "w").write("{}")
 model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
 model.compile("sgd", "mse")
 saver = keras.callbacks.ModelCheckpoint("modèle.keras")
-model.fit(np.ones((8, 3)), np.ones((8, 1)), epochs=100, verbose=0, callbacks=[saver])
+model.fit(np.loadtxt("données/x.txt"), np.ones((8, 1)), epochs=100, verbose=0, callbacks=[saver])
 """
 CHECKS = """\
 import graphclinic, tensorflow as tf
@@ -149,9 +149,11 @@ def file_guard() -> None:
 
 def scratch_view() -> None:
     Path("modèle.keras").write_text("the trained model", encoding="utf-8")
+    Path("données").mkdir()
+    Path("données/x.txt").write_text("1 1 1\n" * 8, encoding="utf-8")
     assert report(TRAINER, "--steps", "3", status=0)["verdict"] == "clean"
     assert Path("modèle.keras").read_text(encoding="utf-8") == "the trained model"
-    assert sorted(os.listdir()) == ["modèle.keras", "à l'essai.py"]
+    assert sorted(os.listdir()) == ["données", "modèle.keras", "à l'essai.py"]
 
 
 def memory_limit() -> None:

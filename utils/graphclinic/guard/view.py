@@ -52,11 +52,15 @@ def _link(source: str, target: Path) -> bool:
     if sys.platform == "win32" and not os.path.lexists(target):
         import _winapi
 
-        with suppress(OSError):
+        try:
             if is_folder:
                 _winapi.CreateJunction(source, str(target))
             elif os.access(source, os.W_OK):  # a read-only link could not be removed again
                 os.link(source, target)
+        except OSError:
+            # A junction that failed leaves an empty folder, which would hide the real one's files.
+            with suppress(OSError):
+                target.rmdir()
     return os.path.lexists(target)
 
 
