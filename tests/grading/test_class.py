@@ -42,6 +42,10 @@ def graded(tmp_path_factory):
         f"from google.colab import drive\n!echo > {marker}\n{SETUP}",
         *(form.format(f"echo > {marker}") for form in SHELL_FORMS),
         "open('helper.py', 'a').write('#')",
+        f"open({str(marker)!r}, 'w')",
+        f"tf.io.write_file({str(marker)!r}, '')",
+        f"import subprocess\nsubprocess.run({f'echo > {marker}'!r}, shell=True)",
+        f"import shutil\nshutil.rmtree({str(folder / 'curious')!r})",
         READER.solution,
         READER.starter,  # an untouched duplicate is no answer
         NORM.solution.replace("def batch_norm", "def mine").replace("1e-3", "EPSILON"),

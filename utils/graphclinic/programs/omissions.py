@@ -10,9 +10,10 @@ from graphclinic.diagnosis.gaps import Gap
 from graphclinic.programs.journal import End, Journal, OtherBackend, OwnError, Part, Unwatched
 from graphclinic.programs.report import not_watched_sentence
 
+# The worker loads such a file itself, so this also works for a step that cannot be copied.
 AS_A_FUNCTION = (
-    "Pass the step to diagnose(step, *arguments), or put it in a file with make_args(), which "
-    "returns its arguments."
+    "Put the step into a file with a function make_args(), which returns its arguments, and run "
+    "`graphclinic diagnose FILE:FUNCTION`."
 )
 _NOTHING_WATCHED = Gap(
     "Nothing was watched, because the code ran no tf.function, Keras step, tf.data function or "
