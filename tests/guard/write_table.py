@@ -18,10 +18,12 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import uuid
 from pathlib import Path
 
 SETTINGS = ("copied", "linked", "absolute")
 FILES = ["file", "m.h5", "m.keras", "m.weights.h5", "a.npy", "ck.index", "tree/deep/leaf"]
+ONE_TENSOR = {"tensor_names": ["a"], "shape_and_slices": [""], "tensors": [1.0]}
 WAYS = {}
 
 
@@ -34,6 +36,21 @@ def model():
     import keras
 
     return keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
+
+
+def as_graph(function):
+    import tensorflow as tf
+
+    def without_result():
+        function()
+
+    tf.function(without_result, autograph=False)()
+
+
+def total(dataset):
+    import tensorflow as tf
+
+    return dataset.reduce(tf.constant(0, tf.int64), tf.add)
 
 
 def overwrite(path):
@@ -131,6 +148,50 @@ def gfile_write(d):
 
 
 @way
+def profiler(d):
+    import tensorflow as tf
+
+    with tf.profiler.experimental.Profile(f"{d}/tree"):
+        tf.ones(2) + 1
+
+
+@way
+def event_file(d):
+    import tensorflow as tf
+
+    with tf.Graph().as_default() as graph:
+        tf.compat.v1.summary.FileWriter(f"{d}/tree", graph).close()
+
+
+@way
+def debug_dump(d):
+    """`enable_dump_debug_info` uses this writer, but cannot be turned off again after an error."""
+    from tensorflow.python.debug.lib.debug_events_writer import DebugEventsWriter
+
+    # TensorFlow keeps one writer for each path as it is spelled, so each try has its own.
+    DebugEventsWriter(f"{d}/tree/{uuid.uuid4().hex[:8]}", "run").Close()
+
+
+@way
+def copied_print(d):
+    import tensorflow as tf
+
+    def log(number):
+        tf.print(number, output_stream="file://PLACEHOLDER")
+        return number
+
+    graph = tf.compat.v1.GraphDef.FromString(
+        tf.data.Dataset.range(3).map(log)._as_serialized_graph().numpy()
+    )
+    for function in graph.library.function:
+        for node in function.node_def:
+            if node.op == "PrintV2":
+                node.attr["output_stream"].s = f"file://{d}/file".encode()
+    variant = tf.raw_ops.DatasetFromGraph(graph_def=graph.SerializeToString())
+    list(tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.int64)))
+
+
+@way
 def copied_cache(d):
     """A dataset that reaches the worker as a graph."""
     import tensorflow as tf
@@ -169,6 +230,9 @@ ONE_LINERS = {
     "write_file": "tf.io.write_file(f'{d}/file', 'new')",
     "raw_op": "tf.raw_ops.WriteFile(filename=f'{d}/file', contents='new')",
     "print_to_file": "tf.print('new', output_stream=f'file://{d}/file')",
+    "print_in_a_graph": "as_graph(lambda: tf.print('new', output_stream=f'file://{d}/file'))",
+    "save_in_a_graph": "as_graph(lambda: tf.raw_ops.SaveV2(prefix=f'{d}/ck', **ONE_TENSOR))",
+    "cache_in_a_graph": "as_graph(lambda: total(tf.data.Dataset.range(3).cache(f'{d}/cache')))",
     "dataset_save": "tf.data.Dataset.range(3).save(f'{d}/tree')",
     "dataset_cache": "list(tf.data.Dataset.range(3).cache(f'{d}/cache'))",
     "snapshot": "list(tf.data.Dataset.range(3).snapshot(f'{d}/tree'))",

@@ -48,6 +48,17 @@ def _folder(path: str) -> _Writes:
     yield path, Change.INSIDE
 
 
+def _snapshot(path: str) -> _Writes:
+    """Each pipeline has a subfolder, which a later run of that pipeline writes to again."""
+    for folder in [path, *glob.glob(f"{glob.escape(path)}/*/")]:
+        yield folder, Change.INSIDE
+
+
+def _profile(logdir: str) -> _Writes:
+    yield logdir, Change.INSIDE
+    yield os.path.join(logdir, "plugins", "profile"), Change.INSIDE
+
+
 def _checkpoint(prefix: str) -> _Writes:
     for path in [f"{prefix}.index", *glob.glob(f"{glob.escape(prefix)}.data-*")]:
         yield path, Change.REPLACE
@@ -77,8 +88,8 @@ _OPS: dict[str, list[tuple[int, str, Callable[[str], _Writes]]]] = {
     ],
     "CacheDataset": [(1, "filename", _cache)],
     "CacheDatasetV2": [(1, "filename", _cache)],
-    "SnapshotDataset": [(1, "path", _folder)],
-    "SnapshotDatasetV2": [(1, "path", _folder)],
+    "SnapshotDataset": [(1, "path", _snapshot)],
+    "SnapshotDatasetV2": [(1, "path", _snapshot)],
     "SaveDataset": [(1, "path", _folder)],
     "SaveDatasetV2": [(1, "path", _folder)],
     "DatasetToTFRecord": [(1, "filename", _file)],
@@ -93,6 +104,14 @@ _FILE_FUNCTIONS: dict[str, list[Change | None]] = {
     "RenameFile": [Change.REMOVE, Change.RENAME_TO],
     "CopyFile": [None, Change.REPLACE],
 }
+# Native writers that are neither ops nor part of gfile: the module, the method that starts one,
+# and the name of its first argument, which is the path.
+_WRITERS: list[tuple[str, str, str, Callable[[str], _Writes]]] = [
+    ("lib.io.tf_record", "TFRecordWriter.__init__", "path", _file),
+    ("summary.writer.event_file_writer", "EventFileWriter.__init__", "logdir", _folder),
+    ("debug.lib.debug_events_writer", "DebugEventsWriter.__init__", "dump_root", _folder),
+    ("profiler.internal._pywrap_profiler", "ProfilerSession.start", "logdir", _profile),
+]
 
 
 class _Replacing:
@@ -135,7 +154,7 @@ class _Patches:
         return value
 
     def _tell_stream(self, stream: Any) -> None:
-        if isinstance(stream, str) and _SCHEME.match(stream):
+        if isinstance(stream, str | bytes) and _SCHEME.match(os.fsdecode(stream)):
             self._tell(stream, Change.UPDATE)
 
     def _tell_graph(self, serialized: Any) -> None:
@@ -146,6 +165,8 @@ class _Patches:
         for nodes in [graph.node, *(function.node_def for function in graph.library.function)]:
             constants = {node.name: node.attr["value"] for node in nodes if node.op == "Const"}
             for node in nodes:
+                if node.op == "PrintV2":
+                    self._tell_stream(node.attr["output_stream"].s)
                 for position, _, writes in _OPS.get(node.op, ()):
                     if constant := constants.get(node.input[position].partition(":")[0]):
                         self._tell_all(writes, list(constant.tensor.string_val))
@@ -198,12 +219,15 @@ class _Patches:
         calls = {name: functools.partial(call, name) for name in _FILE_FUNCTIONS}
         module._pywrap_file_io = _Replacing(native, WritableFile=open_to_write, **calls)
 
-    def patch_records(self, module: Any) -> None:
+    def patch_writer(
+        self, method: str, argument: str, writes: Callable[[str], _Writes], module: Any
+    ) -> None:
         def start(proceed: Any, _: Any, args: Any, kwargs: Any) -> Any:
-            self._tell(args[0] if args else kwargs["path"], Change.REPLACE)
+            path = args[0] if args else kwargs.get(argument)
+            self._tell_all(writes, os.fspath(path) if isinstance(path, os.PathLike) else path)
             return proceed(*args, **kwargs)
 
-        wrapt.wrap_function_wrapper(module, "TFRecordWriter.__init__", start)
+        wrapt.wrap_function_wrapper(module, method, start)
 
 
 def listen(listener: Listener) -> None:
@@ -212,7 +236,9 @@ def listen(listener: Listener) -> None:
     for name in _OP_MODULES:
         wrapt.register_post_import_hook(patches.patch_ops, f"{_TF}ops.gen_{name}_ops")
     wrapt.register_post_import_hook(patches.patch_files, f"{_TF}lib.io.file_io")
-    wrapt.register_post_import_hook(patches.patch_records, f"{_TF}lib.io.tf_record")
+    for module, method, argument, writes in _WRITERS:
+        patch = functools.partial(patches.patch_writer, method, argument, writes)
+        wrapt.register_post_import_hook(patch, f"{_TF}{module}")
 
 
 def keep_generated_code_in(folder: Path) -> None:
