@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -14,8 +15,13 @@ from graphclinic.exercises.sheets import find_sheet
 
 pytestmark = pytest.mark.slow
 NORM = find_sheet(9).tasks[2]
-# The power never gives Python's other threads a turn.
-STUCK = "open({flag!r}, 'w').close(); 10 ** 10 ** (9 + len(''))"
+# The file tells the test that the code has begun. It is a temporary one, since a student's code can
+# write nowhere else. The power never gives Python's other threads a turn.
+STUCK = "__import__('tempfile').mkstemp('.stuck'); 10 ** 10 ** (9 + len(''))"
+
+
+def is_stuck(scratch):
+    return any(name.endswith(".stuck") for *_, names in os.walk(scratch) for name in names)
 
 
 def is_alive(process):
@@ -37,9 +43,8 @@ def wait_until(condition):
 )
 @pytest.mark.sweep
 def test_marks_are_kept_and_no_process_is_left(name, place, tmp_path, monkeypatch):
-    flag, scratch, table = tmp_path / "stuck", tmp_path / "scratch", tmp_path / "marks.csv"
-    stuck = STUCK.format(flag=str(flag))
-    code = {"bob": f"def batch_norm(*a):\n    {stuck}" if place == "check" else stuck}
+    scratch, table = tmp_path / "scratch", tmp_path / "marks.csv"
+    code = {"bob": f"def batch_norm(*a):\n    {STUCK}" if place == "check" else STUCK}
     if name == "SIGKILL":  # the end that allows no tidying shows that marks are written early
         code["ada"] = f"import tensorflow as tf\n{NORM.solution}"
     for student, source in code.items():
@@ -58,7 +63,7 @@ def test_marks_are_kept_and_no_process_is_left(name, place, tmp_path, monkeypatc
 
     grader, started = psutil.Popen(command, preexec_fn=heed_it), []
     try:
-        wait_until(lambda: flag.exists() or grader.poll() is not None)
+        wait_until(lambda: is_stuck(scratch) or grader.poll() is not None)
         started = grader.children(recursive=True)
         assert len(started) >= 2
         grader.send_signal(number)
