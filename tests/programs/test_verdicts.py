@@ -8,6 +8,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from graphclinic import diagnose
 from graphclinic.engine import worker
+from graphclinic.errortext import is_plain_python
 from graphclinic.programs.calls import WatchedCalls
 
 FIT = """
@@ -101,6 +102,25 @@ def test_clean(watch, name):
     report = watch(CLEAN[name])
     assert report.ok and not report.not_watched, str(report)
     assert "unknown" not in [each.id for each in report.advice], str(report)
+
+
+@pytest.mark.parametrize(
+    "body, is_plain",
+    [
+        (lambda x: {}["rate"], True),
+        (lambda x: np.ones(2) @ np.ones(3), True),
+        (lambda x: tf.reshape(x, [7]), False),
+        (lambda x: keras.layers.Conv2D(1, 1)(x), False),
+    ],
+)
+def test_whose_error_it_is_although_keras_hides_its_frames(body, is_plain):
+    class Custom(keras.layers.Layer):
+        def call(self, x):
+            return body(x)
+
+    with pytest.raises(Exception, match="Custom.call") as raised:
+        Custom()(tf.ones([2, 3]))
+    assert is_plain_python(raised.value) == is_plain
 
 
 def test_a_clean_report_says_what_was_shown(watch):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePath
 from types import FrameType, TracebackType
+from typing import Literal
 
 _LIBRARY_ROOTS = (sysconfig.get_path("stdlib"), str(Path(__file__).parent))
 _NOT_USERS = re.compile(r"(site|dist)-packages|__autograph_generated|^<(frozen|string>|embedded)")
@@ -128,16 +129,22 @@ def _own_places(error: BaseException) -> list[Place]:
     return [Place(*frame) for frame in frames if frame[0] and is_user_file(frame[0])]
 
 
+def _raised_by(error: BaseException) -> Literal["user", "framework"] | None:
+    """Whose code is nearest to the place where the error was raised. Other libraries are passed."""
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if is_user_file(frame.f_code.co_filename):
+            return "user"
+        if frame.f_globals.get("__name__", "").startswith(("tensorflow.", "keras.", "tf_keras.")):
+            return "framework"
+    return None
+
+
 def is_plain_python(error: BaseException) -> bool:
     """Whether TensorFlow and Keras had no part in raising it, as with a typo or a missing file."""
     if isinstance(error, NameError | ImportError) and not isinstance(error, UnboundLocalError):
         return True  # AutoGraph raises these again from its own code
-    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if is_user_file(frame.f_code.co_filename):
-            return True
-        if frame.f_globals.get("__name__", "").startswith(("tensorflow.", "keras.", "tf_keras.")):
-            return False
-    return False
+    # Keras raises a layer's error again without its own frames. The first error still has them.
+    return _raised_by(error) == "user" and "framework" not in map(_raised_by, error_chain(error))
 
 
 def without_our_frames(error: BaseException) -> BaseException:
