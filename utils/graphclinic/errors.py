@@ -11,11 +11,3 @@ class OwnFailure(ClinicError):
     @classmethod
     def of(cls, cause: str) -> "OwnFailure":
         return cls(f"Graph Clinic itself failed, through no fault of your code: {cause}")
-
-
-class Terminated(KeyboardInterrupt):
-    """The command got SIGTERM or SIGHUP. It tidies up as after Ctrl-C, and starts no new work."""
-
-    def __init__(self, number: int) -> None:
-        super().__init__()
-        self.number = number

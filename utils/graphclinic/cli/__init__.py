@@ -17,7 +17,8 @@ from contextlib import contextmanager
 from importlib import import_module
 
 from graphclinic import __version__
-from graphclinic.errors import ClinicError, Terminated
+from graphclinic.errors import ClinicError
+from graphclinic.processes.trees import Terminated
 
 
 def _parser() -> argparse.ArgumentParser:

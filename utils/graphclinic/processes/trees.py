@@ -17,6 +17,14 @@ _PR_SET_PDEATHSIG = 1
 _starting = threading.local()
 
 
+class Terminated(KeyboardInterrupt):
+    """The command got SIGTERM or SIGHUP. It tidies up as after Ctrl-C, and starts no new work."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__()
+        self.number = number
+
+
 def python_that_imports_us(statements: str) -> str:
     """A program for `python -c`, which finds this package even if it is not installed."""
     return f"import sys; sys.path.append({str(Path(__file__).parents[2])!a}); {statements}"

@@ -17,8 +17,9 @@ from graphclinic.diagnosis.report import NO_VERDICT, Report
 from graphclinic.engine.experiment import Experiment
 from graphclinic.engine.modes import Mode, Way
 from graphclinic.engine.observations import Event, Failure, Outline, Repeat
-from graphclinic.errors import ClinicError, OwnFailure, Terminated
+from graphclinic.errors import ClinicError, OwnFailure
 from graphclinic.processes import Limits
+from graphclinic.processes.trees import Terminated
 from graphclinic.programs import detectors, fit_detectors, habits, last_error, on_a_chip  # noqa: F401
 from graphclinic.programs.head_start import experiment_on
 from graphclinic.programs.journal import (

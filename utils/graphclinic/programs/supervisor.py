@@ -18,9 +18,9 @@ import psutil
 
 from graphclinic.engine.experiment import failure_after
 from graphclinic.engine.observations import Failure
-from graphclinic.errors import Terminated
 from graphclinic.guard.policy import refusal_in_child
 from graphclinic.processes import WorkerLost, trees
+from graphclinic.processes.trees import Terminated
 from graphclinic.programs.journal import CacheFile, End, Journal, Moment
 from graphclinic.programs.launch import CRASH_LOG, SIGNAL_LOG, VIEW, Launch
 
