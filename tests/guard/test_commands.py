@@ -130,6 +130,7 @@ def test_a_shell_command_in_a_notebook_removes_nothing(project, guard):
 
 
 @pytest.mark.slow
+@pytest.mark.journey
 def test_fix_patches_a_module_of_a_trainer_that_saves_its_settings_first(project):
     (project.folder / "losses.py").write_text(
         "import tensorflow as tf\ndef mean(rows):\n    kept = rows[rows > 0.2]\n"
@@ -166,6 +167,7 @@ def test_the_users_own_run_leaves_what_a_plain_run_leaves(project):
     ("name", "command", "whole_group"),
     [("SIGTERM", "diagnose", False), ("SIGINT", "diagnose", True), ("SIGTERM", "fix", False)],
 )
+@pytest.mark.sweep
 def test_after_a_signal_there_is_a_report_and_nothing_else(project, name, command, whole_group):
     trainer = """
         import tempfile

@@ -36,6 +36,7 @@ def repair_of(monkeypatch, tmp_path):
     return run
 
 
+@pytest.mark.journey
 def test_a_numpy_caller_gets_what_it_got_before(repair_of):
     repair = repair_of(CENTRE + RATINGS + STEP)
     assert repair.ok, repair
@@ -57,6 +58,7 @@ def test_a_numpy_caller_gets_what_it_got_before(repair_of):
     ],
     ids=["numbers", "type", "step with another dtype"],
 )
+@pytest.mark.sweep
 def test_a_caller_that_the_fault_had_kept_from_running_counts(
     repair_of, monkeypatch, other_call, new, why
 ):

@@ -54,6 +54,7 @@ def fixed(monkeypatch, tmp_path):
     return run
 
 
+@pytest.mark.journey
 def test_a_helper_of_an_eager_loop(fixed):
     answer = fixed(EAGER_LOOP)
     assert answer["ok"], answer
@@ -75,6 +76,7 @@ def test_a_wrong_change_of_a_helper_is_not_offered(fixed, monkeypatch):
     [(COUNTER, "self.rate = tf.Variable(1.0"), (TWO_OPTIMIZERS, "+    optimizer.build([weight])")],
     ids=["counter", "optimizer"],
 )
+@pytest.mark.sweep
 def test_state_outside_the_step(fixed, program, added):
     answer = fixed(program)
     assert answer["ok"] and added in answer["patch"], answer
