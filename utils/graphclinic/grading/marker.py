@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -137,12 +138,16 @@ class _Run:
         return starter or Mark(lab, task.id, "missing", f"No cell defines `{task.answer}`.")
 
 
+def _is_running(grader: int) -> bool:
+    with suppress(psutil.Error):
+        return bool(psutil.Process(grader).status() != psutil.STATUS_ZOMBIE)
+    return False
+
+
 def _end_with(grader: int, scratch: Path) -> None:
     """A grader that is killed cannot tidy up, so this process does it."""
-    with suppress(psutil.Error):
-        process = psutil.Process(grader)
-        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.2)
+    while _is_running(grader):
+        time.sleep(0.2)
     with STARTING:
         end_all(family(os.getpid())[:-1])
         with suppress(OSError):
@@ -151,9 +156,7 @@ def _end_with(grader: int, scratch: Path) -> None:
         os._exit(1)
 
 
-def main(scratch: Path) -> None:
-    job = json.loads((scratch / "job.json").read_text(encoding="utf-8"))
-    threading.Thread(target=_end_with, args=(job["grader"], scratch.parent), daemon=True).start()
+def _mark(job: dict[str, Any], scratch: Path) -> None:
     run = _Run(scratch, job["exercises"], job["code"], Limits(**job["limits"]))
     try:
         run.collect()
@@ -162,6 +165,18 @@ def main(scratch: Path) -> None:
     marks = [run.mark(exercise) for exercise in run.exercises]
     notes = [f"code cell {i + 1} {words}" for i, (_, words) in sorted(run.mishaps.items())]
     (scratch / "marks.json").write_text(json.dumps(asdict(Outcome(marks, notes))), encoding="utf-8")
+
+
+def main(scratch: Path) -> None:
+    job = json.loads((scratch / "job.json").read_text(encoding="utf-8"))
+    tidier = threading.Thread(target=_end_with, args=(job["grader"], scratch.parent), daemon=True)
+    tidier.start()
+    try:
+        _mark(job, scratch)
+    finally:
+        # Ending the kernel or the worker also ends the marking, which must not outrun the tidying.
+        if not _is_running(job["grader"]):
+            tidier.join()
 
 
 if __name__ == "__main__":
