@@ -16,6 +16,13 @@ def no_global_seed():
         tensorflow.random.set_seed(None)
 
 
+@pytest.fixture(autouse=True)
+def no_caching_device():
+    """A `tf.map_fn` whose tracing fails leaves one set, and a strategy's scope then raises."""
+    if tensorflow := sys.modules.get("tensorflow"):
+        tensorflow.compat.v1.get_variable_scope()._caching_device = None
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--thin", action="store_true", help="for a slow machine: see `sweep`, `journey`"

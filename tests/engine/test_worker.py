@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -287,3 +288,12 @@ def test_the_worker_has_as_many_logical_cpus_as_its_caller():
     )
     finished = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert finished.stdout == "ok\n", finished.stderr
+
+
+def test_a_failed_map_fn_does_not_spoil_the_next_diagnosis():
+    def broken(rows):
+        return tf.map_fn(lambda row: row * row.numpy(), rows)
+
+    assert diagnose(broken, tf.ones([2, 2])).findings
+    report = diagnose_file(Path(__file__).parents[1] / "diagnosis/verdicts/under_strategy.py")
+    assert report.ok, str(report)

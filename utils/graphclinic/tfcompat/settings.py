@@ -97,5 +97,7 @@ def restore(before: Settings) -> bool:
     """False if a switch was thrown that cannot be thrown back."""
     apply(before)
     tf.config.run_functions_eagerly(False)
+    # A `tf.map_fn` whose tracing fails leaves this set, and a strategy's scope would then raise.
+    _v1.get_variable_scope()._caching_device = None
     private.autograph_cache.clear()  # equal code from another file would get this file's lines
     return tf.executing_eagerly() and read() == before
