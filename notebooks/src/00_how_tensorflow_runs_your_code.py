@@ -487,7 +487,7 @@ prove_close(
 assert report.ok
 
 # %% [markdown]
-# "For these arguments" is meant literally. A blank image has no inked pixels, and 0 / 0 is NaN.
+# "For the given arguments" is meant literally. A blank image has no inked pixels, and 0 / 0 is NaN.
 #
 # **Try it.** Make a blank image give 0, and leave every other result as it is. `tf.maximum` helps.
 
