@@ -1,6 +1,7 @@
 """The reasons for which a report is incomplete, each with what the user can do about it."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from graphclinic.engine.observations import Failure
@@ -33,6 +34,12 @@ class Gap:
 
     def __str__(self) -> str:
         return f"{self.reason} {self.next_step}"
+
+
+def other_notes(notes: Iterable[str], gaps: Iterable[Gap]) -> list[str]:
+    """A report's notes repeat the reason of each gap. These are the remaining notes."""
+    reasons = {gap.reason for gap in gaps}
+    return [note for note in notes if note not in reasons]
 
 
 def own_failure(message: str) -> Gap:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from graphclinic.catalogue.cards import WIDTH, Card, prose_html, without_maths
 from graphclinic.catalogue.findings import Finding, as_dict, card_of
-from graphclinic.diagnosis.gaps import Gap
+from graphclinic.diagnosis.gaps import Gap, other_notes
 
 __all__ = ["Finding", "Report"]
 
@@ -101,8 +101,7 @@ class Report:
 
     def _blocks(self) -> list[Block]:
         advice = (card_of(each, harmless=True) for each in self.advice)
-        said = {gap.reason for gap in self.incomplete}
-        notes = (note for note in self.notes if note not in said)
+        notes = other_notes(self.notes, self.incomplete)
         return [*map(card_of, self.findings), *self._further_gaps(), *advice, *notes]
 
     def __repr__(self) -> str:

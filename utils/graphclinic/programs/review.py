@@ -158,8 +158,7 @@ class Review:
         at = 0 if first else len(self._findings)
         self._findings[at:at] = map(placed, report.findings)
         self._advice += map(placed, report.advice)
-        reasons = {gap.reason for gap in report.incomplete}
-        notes = (note for note in report.notes if note not in reasons)
+        notes = gaps.other_notes(report.notes, report.incomplete)
         self._notes += (n if n.startswith("Compiled for") else where + n for n in notes)
 
     def _add_error(self, end: End, subject: str = "The program") -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from graphclinic.catalogue.cards import Card
 from graphclinic.catalogue.findings import Finding, as_dict, card_of
+from graphclinic.diagnosis.gaps import other_notes
 from graphclinic.diagnosis.report import Block, Report, Verdict, as_text
 from graphclinic.repair.proof.comparison import Comparison
 
@@ -97,11 +98,10 @@ class Repair:
         report, patch = self._report, self.patch.replace("\r\n", "\n").replace("\ufeff", "")
         opening = report.summary if report.incomplete else ""
         closing = "No findings remain." if self.patch else "There is nothing to repair."
-        said = {gap.reason for gap in report.incomplete}
         blocks: list[Block] = [
             *self._cards(),
             *report._further_gaps(),
             *([f"{closing} {report.summary}"] if self.ok else []),
-            *(note for note in self._notes if note not in said),
+            *other_notes(self._notes, report.incomplete),
         ]
         return "\n\n".join(filter(None, [opening, patch.rstrip("\n"), *map(as_text, blocks)]))
