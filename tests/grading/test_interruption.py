@@ -1,6 +1,5 @@
 """The grader is ended for real, while a student's code is stuck in a kernel or in a check."""
 
-import contextlib
 import json
 import os
 import signal
@@ -12,22 +11,24 @@ import psutil
 import pytest
 
 from graphclinic.exercises.sheets import find_sheet
+from graphclinic.processes.trees import is_alive
 
 pytestmark = pytest.mark.slow
 NORM = find_sheet(9).tasks[2]
 # The file tells the test that the code has begun. It is a temporary one, since a student's code can
 # write nowhere else. The power never gives Python's other threads a turn.
 STUCK = "__import__('tempfile').mkstemp('.stuck'); 10 ** 10 ** (9 + len(''))"
+# On a busy machine, removing a folder takes long enough for another thread to write into it.
+SLOW_REMOVAL = """\
+import os, sys, time
+if "graphclinic.grading.marker" in sys.orig_argv:
+    remove = os.rmdir
+    os.rmdir = lambda *args, **kwargs: time.sleep(0.03) or remove(*args, **kwargs)
+"""
 
 
 def is_stuck(scratch):
     return any(name.endswith(".stuck") for *_, names in os.walk(scratch) for name in names)
-
-
-def is_alive(process):
-    with contextlib.suppress(psutil.Error):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def wait_until(condition):
@@ -39,7 +40,8 @@ def wait_until(condition):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 @pytest.mark.parametrize(
-    "name, place", [("SIGINT", "cell"), ("SIGHUP", "cell"), ("SIGKILL", "check")]
+    "name, place",
+    [("SIGKILL", "check"), ("SIGKILL", "cell"), ("SIGINT", "cell"), ("SIGHUP", "cell")],
 )
 @pytest.mark.sweep
 def test_marks_are_kept_and_no_process_is_left(name, place, tmp_path, monkeypatch):
@@ -53,6 +55,9 @@ def test_marks_are_kept_and_no_process_is_left(name, place, tmp_path, monkeypatc
         (tmp_path / "class" / student / "lab.ipynb").write_text(json.dumps({"cells": cells}))
     scratch.mkdir()
     monkeypatch.setenv("TMPDIR", str(scratch))
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "sitecustomize.py").write_text(SLOW_REMOVAL)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
     command = [sys.executable, "-m", "graphclinic", "grade", tmp_path / "class", "--csv", table]
     command += ["--only", "9.3", "--jobs", "1", "--timeout", "600"]
     number = getattr(signal, name)

@@ -4,7 +4,6 @@ import os
 import queue
 import subprocess
 import sys
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +17,6 @@ from graphclinic.processes.trees import end_all, family, memory_of
 
 Ending = Literal["finished", "timeout", "crash", "memory"]
 _STARTUP_SECONDS = 300
-STARTING = threading.Lock()  # whoever holds it knows that no kernel is being started
 
 
 # The guard comes first, because it only holds for the threads that start after it.
@@ -55,8 +53,7 @@ class Kernel:
             "TPU_SKIP_MDS_QUERY": "1",
         }
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        with STARTING:
-            self._manager.start_kernel(cwd=str(folder), env=environment, **quiet)
+        self._manager.start_kernel(cwd=str(folder), env=environment, **quiet)
         self._pid: int = self._manager.provisioner.pid  # type: ignore[union-attr]
         self._client = self._manager.client()
         self._client.start_channels(iopub=False, stdin=False, hb=False)  # outputs play no part

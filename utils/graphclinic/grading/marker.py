@@ -21,10 +21,10 @@ import psutil
 from graphclinic.errors import ClinicError
 from graphclinic.exercises.answers import Answer, examine
 from graphclinic.exercises.sheets import Task, find_task
-from graphclinic.grading.kernel import STARTING, Kernel
+from graphclinic.grading.kernel import Kernel
 from graphclinic.grading.marks import Limits, Mark, Outcome
 from graphclinic.grading.submission import defines
-from graphclinic.processes.trees import end_all, family
+from graphclinic.processes.trees import end_all, family, is_alive
 
 _STATUS = {"timeout": "timeout", "crash": "crashed", "memory": "out of memory"}
 _SLOTS = ("check-*", "defined", "later", "other-*")  # see the collector
@@ -144,16 +144,28 @@ def _is_running(grader: int) -> bool:
     return False
 
 
-def _end_with(grader: int, scratch: Path) -> None:
-    """A grader that is killed cannot tidy up, so this process does it."""
-    while _is_running(grader):
+def _end_children() -> list[psutil.Process]:
+    children = family(os.getpid())[:-1]
+    end_all(children)
+    return children
+
+
+def _cut_marking_short_without(grader: int) -> None:
+    """Once the grader has gone, end every kernel and worker, so that the marking soon returns."""
+    while True:
         time.sleep(0.2)
-    with STARTING:
-        end_all(family(os.getpid())[:-1])
-        with suppress(OSError):
-            os.chdir(scratch.parent)  # Windows removes no folder that is in use
-        shutil.rmtree(scratch, ignore_errors=True)
-        os._exit(1)
+        if not _is_running(grader):
+            _end_children()
+
+
+def _tidy_up(scratch: Path) -> None:
+    """A grader that is killed cannot remove its scratch folder, so this process does it."""
+    children = _end_children()
+    while any(map(is_alive, children)):
+        time.sleep(0.05)
+    with suppress(OSError):
+        os.chdir(scratch.parent)  # Windows removes no folder that is in use
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _mark(job: dict[str, Any], scratch: Path) -> None:
@@ -169,14 +181,13 @@ def _mark(job: dict[str, Any], scratch: Path) -> None:
 
 def main(scratch: Path) -> None:
     job = json.loads((scratch / "job.json").read_text(encoding="utf-8"))
-    tidier = threading.Thread(target=_end_with, args=(job["grader"], scratch.parent), daemon=True)
-    tidier.start()
+    threading.Thread(target=_cut_marking_short_without, args=(job["grader"],), daemon=True).start()
     try:
         _mark(job, scratch)
     finally:
-        # Ending the kernel or the worker also ends the marking, which must not outrun the tidying.
+        # The thread that marks also tidies up, so that nothing is written during the removal.
         if not _is_running(job["grader"]):
-            tidier.join()
+            _tidy_up(scratch.parent)
 
 
 if __name__ == "__main__":
