@@ -3,23 +3,16 @@
 import difflib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from html import escape
 
 from graphclinic.errors import ClinicError
 from graphclinic.history.cases import Case, find_case
 from graphclinic.history.recording import Recording, Run, run_live, shipped
 from graphclinic.history.trimming import trim
+from graphclinic.markup import render
 
 __all__ = ["Replay", "replay"]
 
 PARTS = ("script", "error", "fix")
-
-# Greys with transparency suit a light and a dark theme alike.
-_BOX = "border-left:4px solid #8888;padding:0.2em 0 0.2em 0.9em;text-align:left"
-_CODE = (
-    "background:#8882;color:inherit;padding:0.6em;margin:0.2em 0 0.6em;"
-    "white-space:pre-wrap;overflow-wrap:anywhere"
-)
 
 
 def _ending(run: Run) -> str:
@@ -80,12 +73,8 @@ class Replay:
         return "\n\n".join([heading, *sections])
 
     def _repr_html_(self) -> str:
-        note = f"<br>{escape(self._case.note)}" if self._case.note else ""
-        sections = "".join(
-            f'<div>{escape(title)}:</div><pre style="{_CODE}">{escape(text)}</pre>'
-            for title, text in self._sections()
-        )
-        return f'<div style="{_BOX}"><p><b>{escape(self._label())}</b>{note}</p>{sections}</div>'
+        values = {"label": self._label(), "note": self._case.note, "sections": self._sections()}
+        return render("history/templates/replay.html", **values)
 
 
 def replay(

@@ -1,8 +1,9 @@
 """Figures in one style, each with a description for readers who cannot see it."""
 
-import html
 import io
 from typing import TYPE_CHECKING, Any
+
+from graphclinic.markup import render
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,5 +42,5 @@ def show(figure: "Figure", alt: str) -> None:
     bundle = {"image/png": png.getvalue(), "text/plain": f"Figure: {alt}"}
     display(bundle, metadata={"image/png": {"alt": alt}}, raw=True)
     # JupyterLab drops the alt text of an image output, so a screen reader needs the caption.
-    caption = f"<p><small><i>{html.escape(alt, quote=False)}</i></small></p>"
+    caption = render("notebook/templates/caption.html", caption=alt)
     display({"text/html": caption, "text/plain": alt}, raw=True)

@@ -3,14 +3,15 @@
 import textwrap
 from collections.abc import Collection
 
-from graphclinic.catalogue.cards import WIDTH, without_maths
 from graphclinic.errors import ClinicError
-from graphclinic.stageview import markup
+from graphclinic.markup import render
+from graphclinic.notebook.figures import COLOURS
 from graphclinic.stageview.drawing import draw
 from graphclinic.stageview.legend import Legend
 from graphclinic.stageview.model import TITLES, Reading, every_step
-from graphclinic.stageview.rows import as_text, rows_of, short_program
+from graphclinic.stageview.rows import ROOM, as_text, label_width, rows_of, short_program
 
+_WIDTH = 96
 # course/nbval.cfg masks all that stands between these two.
 _OPENING, _CLOSING = "Compiled for this processor.", "Another processor may get another program."
 
@@ -36,27 +37,13 @@ class Stages:
         return as_text(rows_of(self._reading, self._legend, stage, whole=True))
 
     def _title(self, stage: str) -> str:
-        return TITLES[stage] + ": failed" * (stage in self.errors)
+        return f"{TITLES[stage]}: failed" if stage in self.errors else TITLES[stage]
 
     def _plain(self, stage: str) -> str:
         if stage in self.errors:
-            return "\n".join(textwrap.fill(line, WIDTH) for line in self.errors[stage].split("\n"))
+            return "\n".join(textwrap.fill(line, _WIDTH) for line in self.errors[stage].split("\n"))
         text = as_text(rows_of(self._reading, self._legend, stage))
         return f"{_OPENING}\n{text}\n{_CLOSING}" if stage == "optimized" else text
-
-    def _html(self, stage: str) -> str:
-        if stage in self.errors:
-            return markup.failure(self.errors[stage])
-        listing = markup.listing(rows_of(self._reading, self._legend, stage))
-        if stage == "optimized":
-            return markup.remark(_OPENING) + listing + markup.remark(_CLOSING)
-        if stage != "graph":
-            return listing
-        count = sum(1 for _ in every_step(self._reading.programs[stage]))
-        picture = draw(short_program(self._reading, stage), self._legend)
-        image = markup.image(picture, "The graph, drawn. The list below holds the same ops.")
-        about = f"<small>The ops as a list ({count}, without constants and Identity)</small>"
-        return image + markup.section(about, listing, opened=False)
 
     def __repr__(self) -> str:
         return "\n\n".join(
@@ -64,9 +51,18 @@ class Stages:
         )
 
     def _repr_html_(self) -> str:
-        return without_maths(
-            [
-                markup.section(f"<b>{self._title(each)}</b>", self._html(each))
-                for each in self._shown
-            ]
+        reading, legend = self._reading, self._legend
+        reached = [stage for stage in self._shown if stage not in self.errors]
+        return render(
+            "stageview/templates/stages.html",
+            titles={stage: self._title(stage) for stage in self._shown},
+            errors=self.errors,
+            rows={stage: rows_of(reading, legend, stage) for stage in reached},
+            graph=draw(short_program(reading, "graph"), legend) if "graph" in reached else None,
+            op_count=len(list(every_step(reading.programs.get("graph", ())))),
+            opening=_OPENING,
+            closing=_CLOSING,
+            colours=COLOURS,
+            label_width=label_width,
+            most_unfolded=2 * ROOM,
         )
