@@ -1,0 +1,1 @@
+"""How a diagnosis is shown: its sentences, its JSON and its HTML."""
