@@ -15,8 +15,8 @@ import psutil
 import pytest
 
 from graphclinic.cli import main
-from graphclinic.course.notebook_run import end_process_tree
 from graphclinic.paths import FOLDERS, course_notebooks, course_root
+from graphclinic.processes import Child
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +92,7 @@ def test_start_serves_the_course_safely_whatever_jupyter_is_set_to(installed, tm
             fetch("/api/shutdown", b"")
             assert server.wait(120) == 0
         finally:
-            end_process_tree(server)
+            Child(server).close()
 
 
 def test_a_taken_or_impossible_port_is_named_before_anything_is_made(tmp_path, capsys):

@@ -15,7 +15,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from graphclinic.course.notebook_run import end_process_tree
+from graphclinic.processes import Child
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 
@@ -50,8 +50,7 @@ class Log:
             self.write((late.output or b"").decode(errors="replace"))
             raise StepFailed(f"not finished after {timeout:g} s") from None
         finally:
-            if process.poll() is None:
-                end_process_tree(process)
+            Child(process).close()
         self.write(printed)
         last_words = "\n".join(printed.strip().splitlines()[-15:])
         require(process.returncode == 0, last_words or f"status {process.returncode}")

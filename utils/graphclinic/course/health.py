@@ -3,7 +3,6 @@
 import os
 import platform
 import re
-import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,10 +10,12 @@ from dataclasses import dataclass
 from graphclinic.course.packages import installed_version, requirements
 from graphclinic.errors import ClinicError
 from graphclinic.paths import course_notebooks, course_root
+from graphclinic.processes import Child
 from graphclinic.tfcompat.quiet import TPU_PLUGIN_VARIABLES
 
 _TENSORFLOWS = ("tensorflow", "tensorflow-cpu", "tensorflow-tpu", "tf-nightly")
 _SECONDS = 600
+_STEP = re.compile(r"^done: (.+)\n", re.MULTILINE)
 # In another process, since a broken TensorFlow can kill the one that imports it.
 _TRIAL = """\
 import graphclinic
@@ -113,20 +114,11 @@ def _trial(program: str) -> tuple[list[str], str]:
     """The steps that worked, and the last words of the one that did not."""
     # With these, tensorflow-tpu would open the chip, and fail if a notebook holds it.
     variables = {name: os.environ[name] for name in os.environ if name not in TPU_PLUGIN_VARIABLES}
-    try:
-        done = subprocess.run(
-            [sys.executable, "-P", "-c", program],
-            env=variables,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
+    status, printed = Child.run([sys.executable, "-P", "-c", program], _SECONDS, env=variables)
+    if status is None:
         return [], f"no answer within {_SECONDS} s"
-    last_words = "\n".join(done.stderr.strip().splitlines()[-3:])
-    steps = re.findall(r"^done: (.+)$", done.stdout, re.MULTILINE)
-    return steps, last_words or f"the process ended with status {done.returncode}"
+    last_words = "\n".join(_STEP.sub("", printed).strip().splitlines()[-3:])
+    return _STEP.findall(printed), last_words or f"the process ended with status {status}"
 
 
 def _tensorflow() -> Iterator[Check]:

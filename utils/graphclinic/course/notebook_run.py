@@ -7,7 +7,6 @@ import contextlib
 import json
 import os
 import re
-import subprocess
 import sys
 import tempfile
 import threading
@@ -17,13 +16,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import nbformat
-import psutil
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell
 
 from graphclinic.course.kernel import KERNEL_NAME, kernel_environment
 from graphclinic.errors import ClinicError
 from graphclinic.paths import STATE_FOLDER, WORKSPACE_VARIABLE
+from graphclinic.processes import Child
 
 _PAPERMILL_DEAD_KERNEL = 138
 _ADDED_TAGS = {"injected-parameters", "graphclinic-probe"}
@@ -70,19 +69,10 @@ def own_code_cells(notebook: NotebookNode) -> list[NotebookNode]:
     return [c for c in notebook.cells if c.cell_type == "code" and not _tags(c) & _ADDED_TAGS]
 
 
-def end_process_tree(process: subprocess.Popen) -> None:
-    with contextlib.suppress(psutil.NoSuchProcess):
-        root = psutil.Process(process.pid)
-        for member in [root, *root.children(recursive=True)]:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                member.kill()
-    process.wait()
-
-
-def _supervise(
+def _run_python(
     arguments: list[str], scratch: Path, timeout: float, stop: threading.Event | None
-) -> int | None:
-    """Run Python in `scratch`. Returns its exit status, or None if we had to end it."""
+) -> tuple[int | None, list[str]]:
+    """Returns the exit status, or None if we had to end it, and the lines that it printed."""
     variables = kernel_environment(scratch / "jupyter") | {
         WORKSPACE_VARIABLE: str(scratch / "workspace"),
         "PYTHONIOENCODING": "utf-8",  # for the log alone: files open as in a learner's kernel
@@ -90,28 +80,14 @@ def _supervise(
     }
     # Under pytest's variables, ipykernel hides the C++ log lines that a learner would see.
     inherited = {name: value for name, value in os.environ.items() if name[:7] != "PYTEST_"}
-    with open(scratch / "log", "wb") as log:
-        process = subprocess.Popen(
-            [sys.executable, *arguments],
-            cwd=scratch,
-            env=inherited | variables,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-        )
-    deadline = time.monotonic() + timeout
-    try:
-        while time.monotonic() < deadline and not (stop and stop.is_set()):
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                return process.wait(0.5)
-        return None
-    finally:
-        if process.poll() is None:
-            end_process_tree(process)
-
-
-def _log(scratch: Path) -> list[str]:
-    return (scratch / "log").read_text(encoding="utf-8", errors="replace").strip().splitlines()
+    status, printed = Child.run(
+        [sys.executable, *arguments],
+        timeout,
+        meanwhile=lambda: bool(stop and stop.is_set()),
+        cwd=scratch,
+        env=inherited | variables,
+    )
+    return status, printed.strip().splitlines()
 
 
 @contextlib.contextmanager
@@ -141,7 +117,7 @@ def _cell_fault(cell: NotebookNode) -> tuple[str, str] | None:
     return None
 
 
-def _judge(scratch: Path, exit_status: int | None, timeout: float) -> Result:
+def _judge(scratch: Path, exit_status: int | None, log: list[str], timeout: float) -> Result:
     try:
         executed = read_notebook(scratch / "out.ipynb")
     except (ClinicError, OSError):  # papermill never started, or was ended as it saved
@@ -158,7 +134,7 @@ def _judge(scratch: Path, exit_status: int | None, timeout: float) -> Result:
         if fault := _cell_fault(cell):
             return Result(*fault, number, executed=executed)
     if not (scratch / "session.json").exists():
-        problem = "\n".join(["papermill did not reach the end:", *_log(scratch)[-6:]])
+        problem = "\n".join(["papermill did not reach the end:", *log[-6:]])
         return Result("failed", problem, reached, executed=executed)
     session = json.loads((scratch / "session.json").read_bytes())
     return Result("passed", session=session, executed=executed)
@@ -183,7 +159,8 @@ def run_notebook(
         command = ["-m", "papermill", "in.ipynb", "out.ipynb", "--no-progress-bar"]
         command += ["--kernel", KERNEL_NAME, "--language", "python", "--start-timeout", "180"]
         command += ["--cwd", str(cwd or scratch / "workspace"), "-r", "device", device]
-        result = _judge(scratch, _supervise(command, scratch, timeout, stop), timeout)
+        exit_status, log = _run_python(command, scratch, timeout, stop)
+        result = _judge(scratch, exit_status, log, timeout)
     if result.executed:
         result.executed.cells = [
             cell for cell in result.executed.cells if "graphclinic-probe" not in _tags(cell)
@@ -222,7 +199,7 @@ def repeat_with_nbval(
         command += ["--nbval" if strict else "--nbval-lax", "--nbval-kernel-name", KERNEL_NAME]
         command += ["--nbval-sanitize-with", str(Path(__file__).with_name("nbval.cfg"))]
         command += ["--nbval-kernel-startup-timeout=180", "--disable-warnings"]
-        exit_status = _supervise(command, scratch, timeout, stop)
+        exit_status, log = _run_python(command, scratch, timeout, stop)
         if exit_status is None:
             return f"not finished after {timeout:g} s"
-        return "\n".join(_log(scratch)[-30:]) if exit_status else None
+        return "\n".join(log[-30:]) if exit_status else None

@@ -21,7 +21,7 @@ from graphclinic.grading.marks import Limits, Mark, Outcome
 from graphclinic.grading.students import Class, Student
 from graphclinic.grading.syllabus import Syllabus
 from graphclinic.paths import WORKSPACE_VARIABLE
-from graphclinic.processes.trees import end_all, family
+from graphclinic.processes import Child
 
 _LARGEST_COMPANION = 20 * 2**20
 
@@ -101,28 +101,6 @@ def jobs_of(student: Student, found: Class, syllabus: Syllabus, limits: Limits) 
     return jobs
 
 
-def _last_line(log: Path) -> str:
-    with suppress(OSError, IndexError):
-        return log.read_text(encoding="utf-8", errors="replace").strip().splitlines()[-1]
-    return "its process was ended"
-
-
-def _start(folder: Path) -> "subprocess.Popen[bytes]":
-    # In a group of its own, so that Ctrl+C cannot pass for a crash of the student's.
-    flags = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
-    with (folder / "log").open("wb") as log:
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", "graphclinic.grading.marker", str(folder)],
-            cwd=folder / "copy",
-            env={**os.environ, WORKSPACE_VARIABLE: str(folder), "TMPDIR": str(folder)},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-            creationflags=flags,
-        )
-
-
 def run_job(job: Job, scratch: Path, stop: threading.Event) -> Outcome:
     with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as name:
         folder = Path(name)
@@ -134,13 +112,19 @@ def run_job(job: Job, scratch: Path, stop: threading.Event) -> Outcome:
                 shutil.copyfile(path, copy)
         order = json.dumps({**job.order, "grader": os.getpid()})
         (folder / "job.json").write_text(order, encoding="utf-8")
-        marker = _start(folder)
-        while marker.poll() is None:
-            if stop.wait(0.1):
-                end_all(family(marker.pid))
-                marker.wait()
-                return job.ungraded("Grading was stopped.")
+        status, printed = Child.run(
+            [sys.executable, "-P", "-m", "graphclinic.grading.marker", str(folder)],
+            meanwhile=stop.is_set,
+            cwd=folder / "copy",
+            env={**os.environ, WORKSPACE_VARIABLE: str(folder), "TMPDIR": str(folder)},
+            # In a group of its own, so that Ctrl+C cannot pass for a crash of the student's.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+        if status is None:
+            return job.ungraded("Grading was stopped.")
         try:
             return Outcome.from_json(json.loads((folder / "marks.json").read_bytes()))
         except (OSError, ValueError):
-            return job.ungraded(f"Grading this notebook failed: {_last_line(folder / 'log')}")
+            last_line = printed.strip().rpartition("\n")[2] or "its process was ended"
+            return job.ungraded(f"Grading this notebook failed: {last_line}")

@@ -4,18 +4,16 @@ import os
 import queue
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_client.manager import KernelManager
 
 from graphclinic.errors import ClinicError
-from graphclinic.processes.trees import end_all, family, memory_of
+from graphclinic.processes.child import Child, Ending
+from graphclinic.processes.trees import memory_of
 
-Ending = Literal["finished", "timeout", "crash", "memory"]
 _STARTUP_SECONDS = 300
 
 
@@ -54,7 +52,7 @@ class Kernel:
         }
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         self._manager.start_kernel(cwd=str(folder), env=environment, **quiet)
-        self._pid: int = self._manager.provisioner.pid  # type: ignore[union-attr]
+        self._child = Child(self._manager.provisioner.process)  # type: ignore[union-attr]
         self._client = self._manager.client()
         self._client.start_channels(iopub=False, stdin=False, hb=False)  # outputs play no part
         self._request = ""
@@ -76,22 +74,22 @@ class Kernel:
         self._manager.interrupt_kernel()
         return self._wait(5) == "finished"
 
+    def _answers_within(self, seconds: float) -> bool:
+        with suppress(queue.Empty):
+            reply = self._client.get_shell_msg(timeout=seconds)
+            if reply["parent_header"].get("msg_id") == self._request:
+                self._reply = reply["content"]
+                return True
+        return False
+
     def _wait(self, seconds: float) -> Ending:
-        deadline = time.monotonic() + seconds
-        while True:
-            with suppress(queue.Empty):
-                reply = self._client.get_shell_msg(timeout=0.1)
-                if reply["parent_header"].get("msg_id") == self._request:
-                    self._reply = reply["content"]
-                    return "memory" if memory_of(self._pid) > self._memory else "finished"
-            if not self._manager.is_alive():
-                return "crash"
-            if memory_of(self._pid) > self._memory:
-                return "memory"
-            if time.monotonic() > deadline:
-                return "timeout"
+        ending = self._child.wait(seconds, self._memory, answers_within=self._answers_within)
+        # A quick cell can pass the limit between two measurements.
+        if ending == "finished" and memory_of(self._child.popen.pid) > self._memory:
+            return "memory"
+        return ending
 
     def close(self) -> None:
-        end_all(family(self._pid))
+        self._child.close()
         self._client.stop_channels()
         self._manager.shutdown_kernel(now=True)

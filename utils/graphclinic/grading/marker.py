@@ -5,6 +5,7 @@ one is the grader's scratch folder.
 """
 
 import json
+import math
 import os
 import shutil
 import sys
@@ -24,7 +25,7 @@ from graphclinic.exercises.sheets import Task, find_task
 from graphclinic.grading.kernel import Kernel
 from graphclinic.grading.marks import Limits, Mark, Outcome
 from graphclinic.grading.submission import defines
-from graphclinic.processes.trees import end_all, family, is_alive
+from graphclinic.processes.trees import end_all, family, wait_for
 
 _STATUS = {"timeout": "timeout", "crash": "crashed", "memory": "out of memory"}
 _SLOTS = ("check-*", "defined", "later", "other-*")  # see the collector
@@ -160,9 +161,7 @@ def _cut_marking_short_without(grader: int) -> None:
 
 def _tidy_up(scratch: Path) -> None:
     """A grader that is killed cannot remove its scratch folder, so this process does it."""
-    children = _end_children()
-    while any(map(is_alive, children)):
-        time.sleep(0.05)
+    wait_for(_end_children(), math.inf)
     with suppress(OSError):
         os.chdir(scratch.parent)  # Windows removes no folder that is in use
     shutil.rmtree(scratch, ignore_errors=True)

@@ -3,7 +3,6 @@
 import os
 import platform
 import shutil
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from platformdirs import user_cache_path
 
 from graphclinic.errors import ClinicError
 from graphclinic.history.cases import Case
+from graphclinic.processes import Child
 
 Progress = Callable[[str], None]
 
@@ -46,17 +46,9 @@ def _find_tool() -> str:
 
 
 def _step(what: str, command: list[str]) -> None:
-    done = subprocess.run(
-        command,
-        env=clean_variables(),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-    )
-    if done.returncode:
-        last_lines = "\n".join(f"  {line}" for line in done.stdout.strip().splitlines()[-8:])
+    status, printed = Child.run(command, env=clean_variables())
+    if status:
+        last_lines = "\n".join(f"  {line}" for line in printed.strip().splitlines()[-8:])
         raise ClinicError(
             f"could not {what}:\n{last_lines}\n"
             "This needs a network, and a release that was built for this system. "

@@ -7,7 +7,6 @@ import hashlib
 import json
 import platform
 import re
-import subprocess
 import sys
 import tempfile
 from dataclasses import asdict, dataclass
@@ -16,6 +15,7 @@ from pathlib import Path
 from graphclinic.errors import ClinicError
 from graphclinic.history.cases import CASES, ROLES, Case, find_case
 from graphclinic.history.environments import Progress, clean_variables, python_for
+from graphclinic.processes import Child
 
 _SCRIPT_SECONDS = 600
 _VERSIONS = "import platform, tensorflow as tf; print(tf.__version__, platform.python_version())"
@@ -53,22 +53,13 @@ def scrub(text: str, prefix: Path, folder: Path) -> str:
 
 def _execute(python: Path, folder: Path, *arguments: str) -> tuple[int, str]:
     quiet = {"TF_CPP_MIN_LOG_LEVEL": "3", "PYTHONWARNINGS": "ignore", "CUDA_VISIBLE_DEVICES": "-1"}
-    try:
-        done = subprocess.run(
-            [str(python), "-u", *arguments],
-            cwd=folder,
-            env=clean_variables() | quiet | dict.fromkeys(("TMPDIR", "TEMP"), str(folder)),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_SCRIPT_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        raise ClinicError(f"{arguments[-1]} did not end within {_SCRIPT_SECONDS} s") from None
+    variables = clean_variables() | quiet | dict.fromkeys(("TMPDIR", "TEMP"), str(folder))
+    command = [str(python), "-u", *arguments]
+    status, printed = Child.run(command, _SCRIPT_SECONDS, cwd=folder, env=variables)
+    if status is None:
+        raise ClinicError(f"{arguments[-1]} did not end within {_SCRIPT_SECONDS} s")
     prefix = python.parent.parent if python.parent.name == "bin" else python.parent
-    return done.returncode, scrub(done.stdout, prefix, folder).strip()
+    return status, scrub(printed, prefix, folder).strip()
 
 
 def run_live(case: Case, progress: Progress) -> Recording:

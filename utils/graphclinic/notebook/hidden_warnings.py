@@ -14,6 +14,7 @@ from typing import Any
 
 from graphclinic.errors import ClinicError
 from graphclinic.notebook.expected import LINE_WIDTH
+from graphclinic.processes import Child
 
 _CALLS_BEGIN = "-- the calls begin --"
 _SCRIPT = """\
@@ -23,7 +24,7 @@ import numpy as np, tensorflow as tf
 
 {source}
 
-_calls = pickle.load(sys.stdin.buffer)
+_calls = pickle.load(open(sys.argv[1], "rb"))
 _compiled = tf.function({name}, jit_compile=True)
 tf.config.list_logical_devices()
 print({marker!r}, file=sys.stderr, flush=True)
@@ -53,14 +54,11 @@ def _log_of(fn: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> str:
         script = Path(folder, "script.py")  # AutoGraph reads the source from a file
         text = _SCRIPT.format(source=source, name=fn.__name__, marker=_CALLS_BEGIN)
         script.write_text(text, encoding="utf-8")
-        done = subprocess.run(
-            [sys.executable, script],
-            input=pickle.dumps(list(calls)),
-            capture_output=True,
-            env=kept | _SETTINGS,
-        )
-    log = done.stderr.decode(errors="replace").split(_CALLS_BEGIN)[-1]
-    if done.returncode:
+        script.with_suffix(".pickle").write_bytes(pickle.dumps(list(calls)))
+        command = [sys.executable, str(script), str(script.with_suffix(".pickle"))]
+        status, printed = Child.run(command, stdout=subprocess.DEVNULL, env=kept | _SETTINGS)
+    log = printed.split(_CALLS_BEGIN)[-1]
+    if status:
         ending = "\n".join(log.strip().splitlines()[-8:])
         raise ClinicError(f"{fn.__name__} fails in a Python that has only tf and np:\n{ending}")
     return log

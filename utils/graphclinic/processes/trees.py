@@ -3,12 +3,12 @@
 import ctypes
 import os
 import signal
-import subprocess
 import sys
 import threading
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import psutil
 
@@ -30,12 +30,12 @@ def python_that_imports_us(statements: str) -> str:
     return f"import sys; sys.path.append({str(Path(__file__).parents[2])!a}); {statements}"
 
 
-def start_our_own(statements: str, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
-    """Start Python on a program of Graph Clinic's. A guarded run may start such a process."""
-    command = [sys.executable, "-P", "-c", python_that_imports_us(statements), *map(str, arguments)]
+@contextmanager
+def starting_our_own() -> Iterator[None]:
+    """Tells the guard that the process which this thread now starts will guard itself."""
     _starting.is_ours = True
     try:
-        return subprocess.Popen(command, **options)
+        yield
     finally:
         _starting.is_ours = False
 
@@ -76,6 +76,12 @@ def is_alive(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def wait_for(processes: list[psutil.Process], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while any(map(is_alive, processes)) and time.monotonic() < deadline:
+        time.sleep(0.02)
 
 
 def ask_to_end(processes: list[psutil.Process]) -> None:

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,7 +19,8 @@ import psutil
 
 from graphclinic.errors import ClinicError
 from graphclinic.processes import wire
-from graphclinic.processes.trees import death, end_all, family, memory_of, start_our_own
+from graphclinic.processes.child import Child
+from graphclinic.processes.trees import death
 
 IDLE_SECONDS = 300.0
 _STARTUP_SECONDS = 300
@@ -56,11 +58,13 @@ def _default_memory() -> float:
     return max(free / 2, 1.5 * 2**30)
 
 
-class _Process:
+class _Connection:
+    """The pipes to one worker process."""
+
     def __init__(self, environment: Mapping[str, str], first: str) -> None:
         # Linux can end a child with the thread that started it, which suits only the main thread.
         tied = threading.current_thread() is threading.main_thread()
-        self.popen = start_our_own(
+        self.child = Child.of_our_own(
             f"from graphclinic.processes.service import serve; serve({tied}, {first!r})",
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -68,9 +72,10 @@ class _Process:
             env=environment,
             start_new_session=True,  # Ctrl-C is the caller's to handle
         )
-        self.owner = os.getpid()
+        self.popen, self.owner = self.child.popen, os.getpid()
         self._log = b""
         self.told: dict[str, Any] = {}
+        self._answer: tuple[Any, Any] = (None, None)
         self._messages: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._log_reader = threading.Thread(target=self._read_log, daemon=True)
         self._log_reader.start()
@@ -93,10 +98,22 @@ class _Process:
         return WorkerLost(kind, message, self._log.decode(errors="replace"), self.told)
 
     def _crash(self) -> WorkerLost:
-        with suppress(subprocess.TimeoutExpired):
-            self.popen.wait(5)
+        self.child.wait(5)
         self._log_reader.join(2)
         return self._lost("crash", death(self.popen.returncode))
+
+    def _answers_within(self, on_news: News, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        with suppress(queue.Empty):
+            while (left := deadline - time.monotonic()) > 0:
+                if (message := self._messages.get(timeout=left)) is None:
+                    raise self._crash()
+                if isinstance(content := pickle.loads(message), tuple):
+                    self._answer = content
+                    return True
+                self.told |= content
+                on_news(content)
+        return False
 
     def ask(
         self,
@@ -112,32 +129,19 @@ class _Process:
         except OSError:
             raise self._crash() from None
         memory = limits.memory_gb * 2**30 if limits.memory_gb else _default_memory()
-        started = checked = time.monotonic()
-        while True:
-            try:
-                if (message := self._messages.get(timeout=0.1)) is None:
-                    raise self._crash()
-                if isinstance(content := pickle.loads(message), tuple):
-                    return content
-                self.told |= content
-                on_news(content)
-            except queue.Empty:
-                if self.popen.poll() is not None:
-                    raise self._crash() from None
-            if (now := time.monotonic()) - checked >= 0.1:
-                checked = now
-                if memory_of(self.popen.pid) > memory:
-                    raise self._lost("memory", f"it took more than {memory / 2**30:.3g} GB")
-                if now - started > (limits.timeout or math.inf):
-                    late = f"it had not finished after {limits.timeout:g} seconds"
-                    raise self._lost("timeout", late)
-                waiting()
+        answers_within = partial(self._answers_within, on_news)
+        ending = self.child.wait(limits.timeout, memory, waiting, answers_within)
+        if ending == "memory":
+            raise self._lost(ending, f"it took more than {memory / 2**30:.3g} GB")
+        if ending == "timeout":
+            raise self._lost(ending, f"it had not finished after {limits.timeout:g} seconds")
+        if ending != "finished":
+            raise self._crash()
+        return self._answer
 
     def end(self) -> None:
         if self.owner == os.getpid():
-            if self.popen.poll() is None:
-                end_all(family(self.popen.pid))
-            self.popen.wait()
+            self.child.close()
             assert self.popen.stdin
             with suppress(OSError):
                 self.popen.stdin.close()
@@ -157,7 +161,7 @@ class Worker:
         self._before_threads = before_threads
         self._startup, self._startup_variables = startup, startup_variables
         self._started_with: dict[str, str] = {}
-        self._process: _Process | None = None
+        self._process: _Connection | None = None
         self._lock = threading.RLock()
         self._holders = 0
         self._spoiled = False
@@ -201,13 +205,13 @@ class Worker:
         """The variables that count only when the process starts."""
         return {k: v for k, v in environment.items() if k.startswith(self._startup_variables)}
 
-    def _warm(self, environment: Mapping[str, str]) -> _Process:
+    def _warm(self, environment: Mapping[str, str]) -> _Connection:
         known = self._process
-        usable = known and known.owner == os.getpid() and known.popen.poll() is None
+        usable = known and known.owner == os.getpid() and known.child.is_running
         if known and usable and self.settings_in(environment) == self._started_with:
             return known
         self.stop()
-        process = self._process = _Process(environment, self._before_threads)
+        process = self._process = _Connection(environment, self._before_threads)
         self._started_with = self.settings_in(environment)
         request = pickle.dumps((self._startup, None, None, pickle.dumps(())))
         try:

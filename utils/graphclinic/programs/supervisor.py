@@ -19,7 +19,7 @@ import psutil
 from graphclinic.engine.experiment import failure_after
 from graphclinic.engine.observations import Failure
 from graphclinic.guard.policy import refusal_in_child
-from graphclinic.processes import WorkerLost, trees
+from graphclinic.processes import Child, WorkerLost, trees
 from graphclinic.processes.trees import Terminated
 from graphclinic.programs.journal import CacheFile, End, Journal, Moment
 from graphclinic.programs.launch import CRASH_LOG, SIGNAL_LOG, VIEW, Launch
@@ -30,7 +30,7 @@ Process = subprocess.Popen[bytes]
 
 def _start(
     launch: Launch, journal: Journal, output: Any, errors: Any
-) -> tuple[Process, threading.Thread]:
+) -> tuple[Child, threading.Thread]:
     """Also returns the thread that fills the journal.
 
     The records travel through a pipe, because they hold the program's environment variables.
@@ -46,7 +46,7 @@ def _start(
     (journal.folder / VIEW).mkdir()
     sys.stdout.flush()
     try:
-        process = trees.start_our_own(
+        child = Child.of_our_own(
             "from graphclinic.programs.launch import main; sys.exit(main(*sys.argv[1:]))",
             journal.folder,
             pipe,
@@ -60,30 +60,19 @@ def _start(
         os.close(writing)
     reader = threading.Thread(target=journal.read_from, args=(reading,), daemon=True)
     reader.start()
-    return process, reader
+    return child, reader
 
 
-def _pass_on(number: int, process: Process, launch: Launch, folder: Path) -> None:
+def _pass_on(number: int, child: Child, launch: Launch, folder: Path) -> None:
     """Let the program handle the signal, exactly once. A second signal to us ends the wait."""
-    with suppress(KeyboardInterrupt, subprocess.TimeoutExpired):
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(0.5)
+    with suppress(KeyboardInterrupt):
+        child.wait(0.5)
         log = folder / SIGNAL_LOG
         has_arrived = sys.platform == "win32" or (log.exists() and number in log.read_bytes())
         if not has_arrived:
-            process.send_signal(number)
+            child.popen.send_signal(number)
         # The user's own run may be saving a checkpoint, which must not be cut off.
-        process.wait(_GRACE_SECONDS if launch.in_scratch else None)
-
-
-def _end_processes(known: list[psutil.Process], folder: Path, since: float) -> None:
-    left = list({*known, *trees.marked_with(str(folder), since)})
-    trees.ask_to_end(left)
-    # `multiprocessing` has a process that frees the shared memory of the others when they end.
-    deadline = time.monotonic() + 2
-    while any(map(trees.is_alive, left)) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    trees.end_all([*left, *trees.marked_with(str(folder), since)])
+        child.wait(_GRACE_SECONDS if launch.in_scratch else None)
 
 
 def _remove_unfinished_caches(journal: Journal) -> None:
@@ -123,26 +112,29 @@ def run_program(
     called a few times each second.
     """
     journal, since = Journal(folder), time.time()
-    process, reader = _start(launch, journal, output, errors)
+    child, reader = _start(launch, journal, output, errors)
     interruption: KeyboardInterrupt | None = None
     known: list[psutil.Process] = []
+
+    def until_refused() -> bool:
+        if refusal_in_child(folder / VIEW):
+            return True
+        meanwhile(child.popen, journal)
+        return False
+
     try:
-        while process.poll() is None and not refusal_in_child(folder / VIEW):
-            meanwhile(process, journal)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(0.2)
+        child.wait(meanwhile=until_refused)
     except KeyboardInterrupt as raised:
-        interruption, known = raised, trees.family(process.pid)
+        interruption, known = raised, child.family()
         number = raised.number if isinstance(raised, Terminated) else signal.SIGINT
-        _pass_on(number, process, launch, folder)
+        _pass_on(number, child, launch, folder)
     finally:
         # What the user's own complete run starts in the background lives on, as in a plain run.
-        if interruption or launch.in_scratch or process.poll() is None:
-            running = trees.family(process.pid) if process.poll() is None else []
-            _end_processes([*known, *running], folder, since)
-        process.wait()
+        if interruption or launch.in_scratch or child.is_running:
+            # `multiprocessing` has a process that needs a moment to free the others' shared memory.
+            child.close(2, orphans=lambda: [*known, *trees.marked_with(str(folder), since)])
         reader.join(30)
-    end = _ending(journal, process.returncode)
+    end = _ending(journal, child.popen.returncode)
     if interruption or end.how == "interrupted":
         _remove_unfinished_caches(journal)
         end = End(
