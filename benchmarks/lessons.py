@@ -17,7 +17,8 @@ from importlib.metadata import version
 import psutil
 
 from graphclinic.course.manifest import LESSONS
-from graphclinic.course.notebook_run import own_code_cells, read_notebook, run_notebook
+from graphclinic.course.notebook_run import own_code_cells, run_notebook
+from graphclinic.notebook_files import read_notebook
 from graphclinic.paths import course_root
 
 MOST_SECONDS, MOST_GB = 60, 3

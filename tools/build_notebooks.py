@@ -25,9 +25,10 @@ from graphclinic.catalogue import faults
 from graphclinic.catalogue.sections import section_of
 from graphclinic.course.kernel import KERNEL_NAME, kernel_environment
 from graphclinic.course.manifest import GUIDES, UNITS, units_numbered
-from graphclinic.course.notebook_run import own_code_cells, read_notebook
+from graphclinic.course.notebook_run import own_code_cells
 from graphclinic.errors import ClinicError
 from graphclinic.exercises.sheets import Sheet
+from graphclinic.notebook_files import read_notebook
 from graphclinic.paths import WORKSPACE_VARIABLE, write_whole
 from tools import navigation
 from tools.lab_sources import read_lab

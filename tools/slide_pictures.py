@@ -15,8 +15,8 @@ from pathlib import Path
 from PIL import Image, ImageOps
 from playwright.sync_api import Page, sync_playwright
 
-from graphclinic.course.notebook_run import read_notebook
 from graphclinic.course.slides.export import HEIGHT, WIDTH, write_decks
+from graphclinic.notebook_files import read_notebook
 from graphclinic.paths import course_root, notebooks_in
 
 _LINE_HEIGHT = 24

@@ -5,7 +5,8 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 from nbval.plugin import IPyNbFile, coalesce_streams
 
-from graphclinic.course.notebook_run import own_code_cells, read_notebook, run_notebook
+from graphclinic.course.notebook_run import own_code_cells, run_notebook
+from graphclinic.notebook_files import read_notebook
 from tools.lesson_sources import tagged, try_its
 
 

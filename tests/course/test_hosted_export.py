@@ -20,9 +20,10 @@ from graphclinic.cli import main
 from graphclinic.course import hosted_export, hosts
 from graphclinic.course.hosted_export import DRIVER
 from graphclinic.course.manifest import GUIDES
-from graphclinic.course.notebook_run import read_notebook, run_notebook
+from graphclinic.course.notebook_run import run_notebook
 from graphclinic.course.packages import requirements
 from graphclinic.errors import ClinicError
+from graphclinic.notebook_files import read_notebook
 from graphclinic.paths import course_notebooks, course_root
 from tools.rehearse.hosted import IMAGES, read_pins
 

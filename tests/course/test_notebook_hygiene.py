@@ -8,7 +8,8 @@ import nbformat
 import pytest
 
 from graphclinic.course.manifest import GUIDES, LABS, LESSONS
-from graphclinic.course.notebook_run import own_code_cells, read_notebook
+from graphclinic.course.notebook_run import own_code_cells
+from graphclinic.notebook_files import read_notebook
 from graphclinic.paths import course_notebooks, course_root
 from tools.build_notebooks import targets
 

@@ -11,11 +11,11 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from graphclinic.course.manifest import LESSONS
-from graphclinic.course.notebook_run import read_notebook
 from graphclinic.course.slides import export_slides
 from graphclinic.course.slides.export import write_decks
 from graphclinic.course.wheel import pack_wheel
 from graphclinic.errors import ClinicError
+from graphclinic.notebook_files import read_notebook
 from graphclinic.paths import course_root
 from tools.slide_pictures import find_chromium, measure_slides, open_deck, picture_deck
 

@@ -6,8 +6,9 @@ import pytest
 from nbformat.v4 import new_code_cell, new_output
 
 from graphclinic.cli import main
-from graphclinic.course.notebook_run import read_notebook, run_notebook
+from graphclinic.course.notebook_run import run_notebook
 from graphclinic.course.validation import find_jobs
+from graphclinic.notebook_files import read_notebook
 from graphclinic.paths import course_notebooks, course_root
 from graphclinic.tpu.hardware import attached
 

@@ -24,6 +24,36 @@ def test_reads_what_spreadsheets_save(text, encoding, tmp_path):
     assert [(p.name, p.id) for p in people] == [("Zoë Núñez", "1234"), ("Bob", "7")]
 
 
+def test_reads_big_endian_utf_16(tmp_path):
+    (person,) = read(tmp_path, "\ufeffname\nZoë Núñez\n".encode("utf-16-be"))
+    assert person.name == "Zoë Núñez"
+
+
+@pytest.mark.parametrize(
+    "name, encoding",
+    [
+        ("Иван Петров", "cp1251"),
+        ("Łukasz Wałęsa", "cp1250"),
+        ("王伟", "gbk"),
+        ("José", "mac_roman"),
+    ],
+)
+def test_a_name_in_another_code_page_is_refused(name, encoding, tmp_path):
+    with pytest.raises(ClinicError, match="line 2 is neither Unicode.*CSV UTF-8"):
+        read(tmp_path, f"name,id\n{name},1\n".encode(encoding))
+
+
+@pytest.mark.parametrize(
+    "name", ["Þórður Määttä", "Seán O’Néill", "Conceição Šimon-Groß", "ÉLODIE"]
+)
+def test_names_whose_code_page_was_assumed_are_listed(name, tmp_path):
+    path = tmp_path / "r.csv"
+    path.write_text(f"name\nBob\n{name}\n", encoding="cp1252")
+    assert read_roster(path).warning.endswith(f"wrong: {name}")
+    path.write_text(f"name\nBob\n{name}\n", encoding="utf-8")
+    assert not read_roster(path).warning
+
+
 def test_reads_a_moodle_worksheet_in_another_language(tmp_path):
     (person,) = read(
         tmp_path, 'ID,"Vollständiger Name",E-Mail-Adresse\nTeilnehmer/in31,王伟,w@x.test'

@@ -3,16 +3,12 @@ import json
 import pytest
 
 from graphclinic.exercises.sheets import sheets
-from graphclinic.grading.submission import (
-    NotANotebook,
-    Submission,
-    labs_in,
-    read_submission,
-)
+from graphclinic.grading.submission import Submission, labs_in, read_submission
+from graphclinic.notebook_files import NotANotebook
 from graphclinic.paths import course_root
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
 def test_reads_what_editors_save(encoding, tmp_path):
     cells = [{"cell_type": "code", "source": source} for source in (["# é\r\n", "a"], "b", None)]
     path = tmp_path / "lab"

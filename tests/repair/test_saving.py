@@ -41,7 +41,10 @@ def test_a_library_is_never_edited():
 
 @pytest.mark.parametrize("layout", [{"indent": 1}, {"indent": 2, "ensure_ascii": False}, {}])
 @pytest.mark.parametrize("as_list", [True, False])
-def test_a_notebook_changes_only_in_its_cell(layout, as_list):
+@pytest.mark.parametrize(
+    "mark, encoding", [("", "utf-8"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-be")]
+)
+def test_a_notebook_changes_only_in_its_cell(layout, as_list, mark, encoding):
     def saved(last):
         texts = [("markdown", "a = 1"), ("code", "a = 1"), ("code", f"!ls\né = 2\n{last}")]
         cells = [
@@ -49,7 +52,9 @@ def test_a_notebook_changes_only_in_its_cell(layout, as_list):
             | ({"source": text.splitlines(True)} if as_list else {})
             for kind, text in texts
         ]
-        return json.dumps({"cells": cells}, **layout).replace("\n", "\r\n").encode("utf-8")
+        return (
+            (mark + json.dumps({"cells": cells}, **layout)).replace("\n", "\r\n").encode(encoding)
+        )
 
     text = notebook_files.cell_text(notebook_files.parsed_cell("!ls\né = 2\nb = 3\nc = 4"))
     assert notebook_files.with_cells(saved("b = 1"), {2: text}) == saved("b = 3\nc = 4")

@@ -4,11 +4,12 @@ import html
 import json
 import re
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
-from bs4 import UnicodeDammit
-
+from graphclinic import decoding
 from graphclinic.errors import ClinicError
+from graphclinic.notebook_files import NotANotebook, parse_notebook
 
 LARGEST_INPUT = 10_000_000  # bytes, or characters
 
@@ -54,9 +55,7 @@ def check_size(size: int) -> None:
 
 
 def decode(content: bytes) -> str:
-    # Windows redirects output as UTF-16 or in its code page. A statistical guess misreads colours.
-    encodings = [json.detect_encoding(content), "cp1252", "latin-1"]
-    text = UnicodeDammit(content, encodings).unicode_markup or ""
+    text = decoding.decode(content).text
     if len(_NOT_TEXT.findall(text[:4096])) > len(text[:4096]) / 20:
         raise ClinicError("the input is not text: pass a traceback, a log or a saved notebook")
     return text
@@ -71,6 +70,8 @@ def documents(text: str) -> list[str]:
 def _unpack(text: str) -> list[str]:
     if not text.lstrip().startswith(("{", "[", '"')):
         return [text]
+    with suppress(NotANotebook, RecursionError):
+        return _notebook_outputs(parse_notebook(text).cells)
     try:
         try:
             content = json.loads(text, strict=False)
@@ -78,8 +79,6 @@ def _unpack(text: str) -> list[str]:
             content = [json.loads(line) for line in text.split("\n") if line.strip()]
             lines = (max(_strings(record), key=_wordiness, default="") for record in content)
             return ["\n".join(line.rstrip("\n") for line in lines)]
-        if isinstance(content, dict) and isinstance(content.get("cells"), list):
-            return _notebook_outputs(content["cells"])
         return _strings(content)
     except (ValueError, RecursionError):
         return [text]
@@ -105,10 +104,7 @@ def _notebook_outputs(cells: list[Any]) -> list[str]:
     """Errors first. Source and prose are left out: they may name errors that never happened."""
     errors, printed = [], []
     for cell in cells:
-        outputs = cell.get("outputs") if isinstance(cell, dict) else None
-        for output in outputs if isinstance(outputs, list) else ():
-            if not isinstance(output, dict):
-                continue
+        for output in cell.outputs if cell.cell_type == "code" else ():
             if output.get("output_type") == "error":
                 last_line = f"{output.get('ename')}: {output.get('evalue')}"
                 errors.append("\n".join(_strings(output.get("traceback"))) or last_line)

@@ -9,6 +9,7 @@ from nbformat.v4 import new_code_cell
 
 from graphclinic.errors import ClinicError
 from graphclinic.exercises.sheets import Sheet, sheets
+from graphclinic.notebook_files import read_notebook
 from graphclinic.paths import course_root, write_whole
 
 _TIMEOUT = "c.Execute.timeout = 300"
@@ -23,7 +24,7 @@ _NOT_ON_A_HUB = re.compile(r"## What is left|progress\(|---\n\[Contents\]")
 
 def _assignment(sheet: Sheet) -> NotebookNode:
     """Answer cells get no nbgrader metadata: it would erase the starter of a "solution" cell."""
-    notebook = nbformat.read(course_root() / "labs" / f"{sheet.stem}.ipynb", as_version=4)
+    notebook = read_notebook(course_root() / "labs" / f"{sheet.stem}.ipynb")
     checks = {f'check("{task.id}", {task.answer})': task for task in sheet.tasks}
     cells = []
     for cell in notebook.cells:

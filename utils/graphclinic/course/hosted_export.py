@@ -15,9 +15,9 @@ from graphclinic import __version__
 from graphclinic.course.hosted_driver import driver
 from graphclinic.course.hosts import Host
 from graphclinic.course.installing import add_missing_requirements, install_graphclinic
-from graphclinic.course.notebook_run import read_notebook
 from graphclinic.course.wheel import as_text, pack_wheel
 from graphclinic.errors import ClinicError
+from graphclinic.notebook_files import read_notebook
 from graphclinic.paths import course_notebooks, course_root, require_unused
 
 DRIVER = "validate_on_tpu.ipynb"

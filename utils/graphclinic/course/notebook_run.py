@@ -21,6 +21,7 @@ from nbformat.v4 import new_code_cell
 
 from graphclinic.course.kernel import KERNEL_NAME, kernel_environment
 from graphclinic.errors import ClinicError
+from graphclinic.notebook_files import read_notebook
 from graphclinic.paths import STATE_FOLDER, WORKSPACE_VARIABLE
 from graphclinic.processes import Child
 
@@ -48,16 +49,6 @@ class Result:
     seconds: float = 0.0
     session: dict[str, str] | None = None  # what graphclinic.setup chose
     executed: NotebookNode | None = field(default=None, repr=False)
-
-
-def read_notebook(path: Path) -> NotebookNode:
-    try:
-        notebook = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
-        if all(isinstance(cell.source, str) and cell.cell_type for cell in notebook.cells):
-            return notebook
-    except (ValueError, AttributeError, KeyError, TypeError, nbformat.ValidationError):
-        pass
-    raise ClinicError(f"{path} is not a Jupyter notebook, or is damaged")
 
 
 def _tags(cell: NotebookNode) -> set[str]:

@@ -12,9 +12,10 @@ from typing import Any
 import nbformat
 
 from graphclinic.course.manifest import is_lesson
-from graphclinic.course.notebook_run import Result, read_notebook, repeat_with_nbval, run_notebook
+from graphclinic.course.notebook_run import Result, repeat_with_nbval, run_notebook
 from graphclinic.course.packages import installed_version
 from graphclinic.errors import ClinicError
+from graphclinic.notebook_files import read_notebook
 from graphclinic.paths import (
     course_notebooks,
     course_root,

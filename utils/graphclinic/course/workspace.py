@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from graphclinic.course.manifest import is_lesson
 from graphclinic.errors import ClinicError
+from graphclinic.notebook_files import read_notebook
 from graphclinic.paths import STATE_FOLDER, course_notebooks, write_whole
 
 UPDATES_FOLDER = "updates"
@@ -33,7 +34,7 @@ def _for_a_learner(source: Path) -> bytes:
     """A lesson loses its outputs, which would answer each Predict before anything is run."""
     if not is_lesson(source):
         return source.read_bytes()
-    notebook = nbformat.read(source, nbformat.NO_CONVERT)
+    notebook = read_notebook(source)
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs, cell.execution_count = [], None

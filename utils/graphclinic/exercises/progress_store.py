@@ -24,7 +24,7 @@ def location(workspace: Path | None = None) -> Path:
 def _load(path: Path) -> dict[str, Any]:
     damaged = ClinicError(f"{path} is damaged, and was left as it is. Move it away to start afresh")
     try:
-        stored = json.loads(path.read_text(encoding="utf-8-sig"))
+        stored = json.loads(path.read_bytes())
     except FileNotFoundError:
         return {"format": 1, "exercises": {}}
     except ValueError:

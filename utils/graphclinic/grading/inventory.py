@@ -10,7 +10,8 @@ from typing import Literal
 from graphclinic.errors import ClinicError
 from graphclinic.exercises.sheets import Sheet
 from graphclinic.grading.archives import Parts, Unopened, Unpacker
-from graphclinic.grading.submission import NotANotebook, Submission, labs_in, read_submission
+from graphclinic.grading.submission import Submission, labs_in, read_submission
+from graphclinic.notebook_files import NotANotebook
 
 Kind = Literal["lab", "not a lab", "not a notebook", "unopened", "plain", "folder"]
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from graphclinic.decoding import decode
 from graphclinic.grading import names
 from graphclinic.grading.inventory import File
 
@@ -85,8 +86,8 @@ def _with_usernames(stamps: dict[File, Stamp]) -> dict[File, Stamp]:
     people = {stamp.name: (_username(stamp.name), "") for stamp in blackboard.values()}
     for file, stamp in blackboard.items():
         if file.path and file.kind == "plain" and stamp.is_receipt(file):
-            with file.path.open(encoding="utf-8-sig", errors="replace") as receipt:
-                found = re.match(r"[^:]+: *(.+) \((\S+)\)\s*$", receipt.readline(500))
+            first_line = decode(file.path.read_bytes()).text.partition("\n")[0][:500]
+            found = re.match(r"[^:]+: *(.+) \((\S+)\)\s*$", first_line)
             if found and stamp.name.endswith(f"_{found[2]}"):
                 people[stamp.name] = found[2], found[1]
     return {

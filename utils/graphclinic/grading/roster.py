@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-import charset_normalizer
-
+from graphclinic.decoding import Decoded, decode
 from graphclinic.errors import ClinicError
 from graphclinic.grading import names
 
@@ -37,6 +36,10 @@ _HEADINGS = {
     "files": "files?|folders?|filenames?|paths?",
 }
 _IDS = ("id", "number", "login", "email")
+_SAVE_AS_UNICODE = 'Save it as "CSV UTF-8"'
+# What Windows-1252 makes of a name in another code page: a symbol, a run of accents, or an
+# accented capital after a small letter.
+_NOT_WESTERN = re.compile(r"[^\w -~‘’“”´–·]|[¹²³¼½¾]|[^ -~]{4}|[a-z][À-ÞŠŒŽŸ][a-z]*\b")
 _NOT_A_STUDENT = re.compile(r"points possible|student, test|test student|(grand )?totals?:?", re.I)
 
 
@@ -67,20 +70,18 @@ class Person:
 class Roster:
     people: tuple[Person, ...] = ()
     from_canvas: bool = False
+    warning: str = ""
 
 
-def _text(path: Path) -> str:
+def _decoded(path: Path) -> Decoded:
     if not path.is_file():
         raise ClinicError(f"the roster {path} is not a file")
     if path.stat().st_size > _LARGEST:
         raise ClinicError(f"the roster {path} is larger than {_LARGEST // 2**20} MB")
     content = path.read_bytes()
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    decoded = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=0.5).best()
-    if decoded is None or content.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-        raise ClinicError(f'the roster {path} is not CSV text. Save it as "CSV UTF-8"')
-    # Accents must have the same form as in the file names, which `legible` composes.
-    return unicodedata.normalize("NFC", str(decoded).lstrip("\ufeff"))
+    if content.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise ClinicError(f"the roster {path} is not CSV text. {_SAVE_AS_UNICODE}")
+    return decode(content)
 
 
 def _columns(row: list[str]) -> dict[str, int]:
@@ -93,9 +94,9 @@ def _columns(row: list[str]) -> dict[str, int]:
     return columns
 
 
-def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
+def _table(path: Path, text: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
     """The heading row, wherever it stands, and the numbered rows under it."""
-    text, readings, damage = _text(path), [], ""
+    readings, damage = [], ""
     for delimiter in ",;\t|":
         reader = csv.reader(
             io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
@@ -111,7 +112,8 @@ def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
     if not known:
         raise ClinicError(
             f"the roster {path} has no row of headings{damage}. It needs a column `name`, or "
-            "`first name` and `last name`, and may have `id`, `username`, `email` and `files`"
+            "`first name` and `last name`, and may have `id`, `username`, `email` and `files`. "
+            f"{_SAVE_AS_UNICODE} if it has these in another alphabet"
         )
     return heading, rows
 
@@ -145,7 +147,9 @@ def _person(cells: dict[str, str], where: str) -> Person:
 
 
 def read_roster(path: Path) -> Roster:
-    heading, rows = _table(path)
+    decoded = _decoded(path)
+    # Accents must have the same form as in the file names, which `legible` composes.
+    heading, rows = _table(path, unicodedata.normalize("NFC", decoded.text.lstrip("\ufeff")))
     columns = _columns(heading)
     people: dict[tuple[str, ...], Person] = {}
     holders: dict[tuple[str, str], Person] = {}
@@ -163,6 +167,11 @@ def read_roster(path: Path) -> Roster:
             raise ClinicError(f"{where} has files but no student")
         if not person.words or _NOT_A_STUDENT.fullmatch(person.name) or _columns(row) == columns:
             continue
+        if not decoded.is_unicode and _NOT_WESTERN.search(person.name):
+            raise ClinicError(
+                f"{where} is neither Unicode nor Windows-1252, in which its name would be "
+                f"{person.name}. {_SAVE_AS_UNICODE}"
+            )
         ids = {key: getattr(person, key) for key in (*_IDS, "participant")}
         for key, value in ids.items():
             if value and (holder := holders.setdefault((key, value), person)).words != person.words:
@@ -179,4 +188,11 @@ def read_roster(path: Path) -> Roster:
     from_canvas = start.startswith(
         ("student,id,sis", "student,id,section", "lastname,firstname,id,")
     )
-    return Roster(tuple(people.values()), from_canvas and "section" in columns)
+    warning = ""
+    accented = [person.name for person in people.values() if not person.name.isascii()]
+    if accented and not decoded.is_unicode:  # the Czech Dvořák would pass as Dvoøák
+        warning = (
+            f"The roster {path} is not Unicode, and was read as Windows-1252. "
+            f"{_SAVE_AS_UNICODE} if any of these names is wrong: {'; '.join(accented)}"
+        )
+    return Roster(tuple(people.values()), from_canvas and "section" in columns, warning)

@@ -105,6 +105,8 @@ def grade(request: Request, say: Say) -> bool:
     """False if something needs the instructor's attention, which has then been said."""
     chosen = None if request.only is None else chosen_exercises(request.only)
     roster = read_roster(request.roster) if request.roster else None
+    if roster and roster.warning:
+        say(roster.warning)
     session = _Session(request, request.table, say) if request.table else None
     named = [request.roster, *([*session.tables, session.pages] if session else [])]
     ours = {path.resolve() for path in named if path}

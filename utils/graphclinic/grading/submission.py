@@ -1,6 +1,5 @@
 """Reading a submitted notebook for its text alone, and telling which labs it holds."""
 
-import json
 import re
 from collections import Counter
 from contextlib import suppress
@@ -8,13 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from graphclinic.decoding import decode
 from graphclinic.exercises.sheets import Sheet, Task, sheets
+from graphclinic.notebook_files import NotANotebook, parse_notebook
 
 _LARGEST = 200 * 2**20
-
-
-class NotANotebook(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -24,7 +21,7 @@ class Submission:
     author: str = ""  # the account that ran most of its cells, which Colab records
 
 
-def _parsed(path: Path) -> Any:
+def _content(path: Path) -> bytes:
     if not path.is_file():
         raise NotANotebook("It cannot be read as a file.")
     if path.stat().st_size > _LARGEST:
@@ -35,10 +32,7 @@ def _parsed(path: Path) -> Any:
             content += file.read()
     if not content.strip():
         raise NotANotebook("It is empty.")
-    try:
-        return json.loads(content)
-    except UnicodeDecodeError:  # saved again by a Windows editor
-        return json.loads(content.decode("cp1252", "replace"))
+    return content
 
 
 def _author(cells: list[Any]) -> str:
@@ -50,24 +44,15 @@ def _author(cells: list[Any]) -> str:
 
 
 def read_submission(path: Path) -> Submission:
-    """Far more lenient than nbformat: metadata, ids and outputs play no part in a mark."""
-    try:
-        notebook = _parsed(path)
-    except (ValueError, RecursionError) as error:
-        raise NotANotebook(
-            f"A notebook is JSON, and this is not, or is cut short: {error}."
-        ) from None
-    if not isinstance(notebook, dict) or not isinstance(notebook.get("cells"), list):
-        raise NotANotebook("It is JSON, but has no cells.")
+    """Metadata, ids and outputs play no part in a mark."""
+    cells = parse_notebook(decode(_content(path)).text).cells
     code: list[str] = []
     prose: list[str] = []
-    for cell in notebook["cells"]:
-        source = cell.get("source") if isinstance(cell, dict) else None
-        if isinstance(source, str | list):
-            text = "".join(map(str, source)).replace("\r\n", "\n")
-            text = text.encode("utf-8", "replace").decode()  # JSON allows half a surrogate pair
-            (prose if cell.get("cell_type") in ("markdown", "raw") else code).append(text)
-    return Submission(tuple(code), "\n".join(prose), _author(notebook["cells"]))
+    for cell in cells:
+        text = cell.source.replace("\r\n", "\n")
+        text = text.encode("utf-8", "replace").decode()  # JSON allows half a surrogate pair
+        (prose if cell.cell_type in ("markdown", "raw") else code).append(text)
+    return Submission(tuple(code), "\n".join(prose), _author(cells))
 
 
 def defines(source: str, task: Task) -> bool:

@@ -1,11 +1,10 @@
 """A script's or a notebook's code, as the pieces to run in order."""
 
 import ast
-import json
 import linecache
 from pathlib import Path
 
-from graphclinic.errors import ClinicError
+from graphclinic.notebook_files import code_of, read_notebook
 
 
 def defines_a_subject(path: Path) -> bool:
@@ -27,13 +26,8 @@ def cells(path: Path) -> dict[str, str]:
     """A notebook's code as plain Python, by a name that tracebacks and findings then use."""
     from IPython.core.inputtransformer2 import TransformerManager
 
-    try:
-        listed = json.loads(path.read_bytes())["cells"]
-        sources = ["".join(cell["source"]) for cell in listed if cell["cell_type"] == "code"]
-    except (ValueError, KeyError, TypeError) as error:
-        raise ClinicError(f"{path.name} is not a notebook that can be read: {error!r}") from None
     found = {}
-    for number, source in enumerate(sources, 1):
+    for number, source in enumerate(code_of(read_notebook(path)), 1):
         blank = source[: len(source) - len(source.lstrip())].count("\n")  # IPython drops these
         code = "\n" * blank + TransformerManager().transform_cell(source)
         name = f"{path}, code cell {number}"

@@ -6,6 +6,9 @@ from collections.abc import Mapping
 
 import libcst as cst
 
+from graphclinic.decoding import decode
+from graphclinic.notebook_files import code_of, parse_notebook
+
 _SOURCE = re.compile(r'"source"\s*:\s*')
 _MAGIC = re.compile(r"(?m)^([ \t]*)((?:\w+ *= *)?[%!](?!=).*)$")
 _HIDDEN = "pass  #graphclinic-magic#"
@@ -24,8 +27,7 @@ def cell_text(module: cst.Module) -> str:
 
 
 def code_cells(content: bytes) -> list[str]:
-    cells = json.loads(content)["cells"]
-    return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    return code_of(parse_notebook(decode(content).text))
 
 
 def _written_like(old: str, source: str, ascii_only: bool) -> str:
@@ -39,15 +41,17 @@ def _written_like(old: str, source: str, ascii_only: bool) -> str:
 
 def with_cells(content: bytes, sources: Mapping[int, str]) -> bytes:
     """`sources` holds the new text by the code cell's number, from 1."""
-    encoding = json.detect_encoding(content)
-    text, position, number = content.decode(encoding), 0, 0
-    for cell in json.loads(content)["cells"]:
+    decoded = decode(content)
+    byte_order_mark = content.removesuffix(decoded.text.encode(decoded.encoding))
+    ascii_only = decoded.text.isascii() or not decoded.is_unicode
+    text, position, number = decoded.text, 0, 0
+    for cell in parse_notebook(text).cells:
         while found := _SOURCE.search(text, position):  # metadata may have such a key too
-            value, position = json.JSONDecoder().raw_decode(text, found.end())
-            if value == cell["source"]:
+            value, position = json.JSONDecoder(strict=False).raw_decode(text, found.end())
+            if isinstance(value, str | list) and "".join(map(str, value)) == cell.source:
                 break
-        number += cell["cell_type"] == "code"
-        if found and cell["cell_type"] == "code" and number in sources:
-            new = _written_like(text[found.end() : position], sources[number], content.isascii())
+        number += cell.cell_type == "code"
+        if found and cell.cell_type == "code" and number in sources:
+            new = _written_like(text[found.end() : position], sources[number], ascii_only)
             text, position = text[: found.end()] + new + text[position:], found.end() + len(new)
-    return text.encode(encoding)
+    return byte_order_mark + text.encode(decoded.encoding)

@@ -13,8 +13,8 @@ from nbformat.v4 import new_notebook
 from PIL import Image
 
 from graphclinic.course.manifest import LESSONS
-from graphclinic.course.notebook_run import read_notebook
 from graphclinic.course.slides.selection import slide_cells
+from graphclinic.notebook_files import read_notebook
 from graphclinic.paths import course_root, require_unused, write_whole
 
 WIDTH, HEIGHT = 1280, 720

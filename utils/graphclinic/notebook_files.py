@@ -1,0 +1,58 @@
+"""The one way to read a notebook."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from graphclinic.decoding import decode
+from graphclinic.errors import ClinicError
+
+if TYPE_CHECKING:
+    from nbformat import NotebookNode
+
+# Scripts and converters leave these keys out, and a mark must not depend on them.
+_NOTEBOOK_DEFAULTS = {"metadata": {}, "nbformat": 4, "nbformat_minor": 0}
+_CODE_DEFAULTS = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
+
+
+class NotANotebook(ValueError):
+    """The message is a sentence that says why."""
+
+
+def _completed(cell: dict[str, Any]) -> dict[str, Any]:
+    is_code = cell.get("cell_type", "code") == "code"
+    return {**(_CODE_DEFAULTS if is_code else {"metadata": {}}), **cell}
+
+
+def parse_notebook(text: str) -> "NotebookNode":
+    """Cells without a source are left out. The notebook is not held to nbformat's schema."""
+    try:
+        stored = json.loads(text, strict=False)
+    except (ValueError, RecursionError) as error:
+        raise NotANotebook(
+            f"A notebook is JSON, and this is not, or is cut short: {error}."
+        ) from None
+    if not isinstance(stored, dict) or not isinstance(stored.get("cells"), list):
+        raise NotANotebook("It is JSON, but has no cells.")
+    import nbformat  # this takes seconds, so other files must not wait for it
+
+    cells = [
+        _completed(cell)
+        for cell in stored["cells"]
+        if isinstance(cell, dict) and isinstance(cell.get("source"), str | list)
+    ]
+    try:
+        return nbformat.v4.to_notebook(_NOTEBOOK_DEFAULTS | stored | {"cells": cells})
+    except (AttributeError, TypeError, RecursionError) as error:
+        raise NotANotebook(f"A part of it is damaged: {error}.") from None
+
+
+def read_notebook(path: Path) -> "NotebookNode":
+    try:
+        return parse_notebook(decode(path.read_bytes()).text)
+    except NotANotebook as reason:
+        raise ClinicError(f"{path} is not a Jupyter notebook. {reason}") from None
+
+
+def code_of(notebook: "NotebookNode") -> list[str]:
+    return [cell.source for cell in notebook.cells if cell.cell_type == "code"]
