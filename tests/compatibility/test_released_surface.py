@@ -1,4 +1,4 @@
-"""All that the first release offered is still there. surface.py recorded it in released.json."""
+"""What the first release offered is still there. surface.py recorded it in released.json."""
 
 import json
 from pathlib import Path
@@ -11,6 +11,8 @@ from tests.compatibility import surface
 RELEASED = json.loads(Path(__file__).with_name("released.json").read_bytes())
 # The limit now starts at those 60 seconds, and grows with the function.
 WIDENED = {("graphclinic.diagnose_calls", "keyword_only timeout=None"): "keyword_only timeout=60"}
+# Only the driver that 0.1.0 exported used these. CHANGELOG.md has the upgrade step.
+REMOVED = {"graphclinic.course.files.course_notebooks", "graphclinic.course.files.course_root"}
 _TAKES_IN = {None: ("?", "+", "*"), "?": ("*",), "+": ("*",)}  # by argparse's `nargs`
 
 
@@ -31,7 +33,7 @@ def test_breaks_are_seen():
     assert breaks([a], [a, "keyword_only c"]) == ["keyword_only c"]
 
 
-@pytest.mark.parametrize("name", RELEASED["names"])
+@pytest.mark.parametrize("name", [name for name in RELEASED["names"] if name not in REMOVED])
 def test_name(name):
     owner, _, member = name.rpartition(".")
     released = RELEASED["names"][name]

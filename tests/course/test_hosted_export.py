@@ -324,12 +324,6 @@ def test_a_runtime_newer_than_the_course_is_warned_and_goes_on(set_up, capsys):
     assert "tensorflow 3.0.0 is newer" in capsys.readouterr().out
 
 
-def test_a_driver_exported_by_the_first_release_finds_the_course():
-    from graphclinic.course.files import course_notebooks, course_root
-
-    assert course_root() / LESSON in course_notebooks(course_root())
-
-
 def test_the_driver_reports_without_loading_tensorflow_or_jax(exported, tmp_path):
     driver = read_notebook(exported / DRIVER)
     assert (exported / DRIVER).stat().st_size < 1_000_000
