@@ -52,7 +52,6 @@ def export_assignments(folder: Path) -> str:
         path = folder / "source" / sheet.stem / f"{sheet.stem}.ipynb"
         content = (nbformat.writes(_assignment(sheet)) + "\n").encode()
         if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
             write_whole(path, content)
         elif path.read_bytes() != content:
             lines.append(f"Kept {path}, which differs. Move it away to get this release's.")

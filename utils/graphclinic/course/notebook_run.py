@@ -3,15 +3,12 @@
 papermill's exit status is not enough: it is 0 after `sys.exit(0)` and after a skipped cell.
 """
 
-import contextlib
 import json
 import os
 import re
 import sys
-import tempfile
 import threading
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +21,7 @@ from graphclinic.errors import ClinicError
 from graphclinic.notebook_files import read_notebook
 from graphclinic.paths import STATE_FOLDER, WORKSPACE_VARIABLE
 from graphclinic.processes import Child
+from graphclinic.processes.scratch import temporary_folder
 
 _PAPERMILL_DEAD_KERNEL = 138
 _ADDED_TAGS = {"injected-parameters", "graphclinic-probe"}
@@ -64,6 +62,7 @@ def _run_python(
     arguments: list[str], scratch: Path, timeout: float, stop: threading.Event | None
 ) -> tuple[int | None, list[str]]:
     """Returns the exit status, or None if we had to end it, and the lines that it printed."""
+    (scratch / "workspace" / STATE_FOLDER).mkdir(parents=True)
     variables = kernel_environment(scratch / "jupyter") | {
         WORKSPACE_VARIABLE: str(scratch / "workspace"),
         "PYTHONIOENCODING": "utf-8",  # for the log alone: files open as in a learner's kernel
@@ -79,13 +78,6 @@ def _run_python(
         env=inherited | variables,
     )
     return status, printed.strip().splitlines()
-
-
-@contextlib.contextmanager
-def _scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="graphclinic-", ignore_cleanup_errors=True) as folder:
-        Path(folder, "workspace", STATE_FOLDER).mkdir(parents=True)
-        yield Path(folder)
 
 
 def _error_text(error: NotebookNode) -> str:
@@ -141,7 +133,7 @@ def run_notebook(
 ) -> Result:
     """Run a copy, with a workspace of its own for progress. `cwd` defaults to an empty folder."""
     started = time.monotonic()
-    with _scratch_folder() as scratch:
+    with temporary_folder() as scratch:
         probe = new_code_cell(_PROBE.format(path=str(scratch / "session.json")))
         probe.metadata.tags = ["graphclinic-probe"]
         copy = nbformat.v4.upgrade(nbformat.from_dict(notebook))
@@ -178,7 +170,7 @@ def repeat_with_nbval(
     stop: threading.Event | None = None,
 ) -> str | None:
     """Run an executed notebook again. Returns nbval's complaint, if it has one."""
-    with _scratch_folder() as scratch:
+    with temporary_folder() as scratch:
         copy = nbformat.from_dict(executed)
         # Log lines hold times and come and go, so stderr is left out on both sides.
         for cell in own_code_cells(copy):

@@ -49,10 +49,8 @@ def reset_lab(lab: str) -> str:
     if path.exists() and (present := path.read_bytes()) != starter:
         names = (workspace / "backups" / f"{sheet.stem}-{n}.ipynb" for n in itertools.count(1))
         backup = next(name for name in names if not name.exists())
-        backup.parent.mkdir(exist_ok=True)
         write_whole(backup, present)
         lines.append(f"Your version is kept as {backup}")
-    path.parent.mkdir(exist_ok=True)
     write_whole(path, starter)
     progress_store.reset([task.id for task in sheet.tasks], progress)
     return "\n".join([*lines, f"{path} is the starter again.", _IF_OPEN])

@@ -8,7 +8,6 @@ import json
 import platform
 import re
 import sys
-import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from graphclinic.errors import ClinicError
 from graphclinic.history.cases import CASES, ROLES, Case, find_case
 from graphclinic.history.environments import Progress, clean_variables, python_for
 from graphclinic.processes import Child
+from graphclinic.processes.scratch import temporary_folder
 
 _SCRIPT_SECONDS = 600
 _VERSIONS = "import platform, tensorflow as tf; print(tf.__version__, platform.python_version())"
@@ -65,8 +65,7 @@ def _execute(python: Path, folder: Path, *arguments: str) -> tuple[int, str]:
 def run_live(case: Case, progress: Progress) -> Recording:
     python = python_for(case, progress)
     runs = []
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
+    with temporary_folder() as folder:
         status, versions = _execute(python, folder, "-c", _VERSIONS)
         if status:
             raise ClinicError(

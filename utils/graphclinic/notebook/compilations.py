@@ -1,16 +1,14 @@
 """Counting the programs that XLA compiles, on whichever device a notebook uses."""
 
-import atexit
 import functools
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from graphclinic.errors import ClinicError
+from graphclinic.processes import scratch
 from graphclinic.tpu.routes import has_opened_a_device
 
 
@@ -41,8 +39,7 @@ def _dump_folder() -> Path:
 
     from graphclinic.tpu.rerouting import not_rerouted
 
-    folder = Path(tempfile.mkdtemp(prefix="xla-dump-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    folder = scratch.new_folder()
     previous_flags = os.environ.get("XLA_FLAGS")
     # as_posix avoids backslashes, which XLA would read as escape characters.
     os.environ["XLA_FLAGS"] = f'{previous_flags or ""} --xla_dump_to="{folder.as_posix()}"'

@@ -6,15 +6,14 @@ import pickle
 import re
 import subprocess
 import sys
-import tempfile
 import textwrap
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from graphclinic.errors import ClinicError
 from graphclinic.notebook.expected import LINE_WIDTH
 from graphclinic.processes import Child
+from graphclinic.processes.scratch import temporary_folder
 
 _CALLS_BEGIN = "-- the calls begin --"
 _SCRIPT = """\
@@ -50,8 +49,8 @@ def warnings_in(log: str) -> list[str]:
 def _log_of(fn: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> str:
     source = textwrap.dedent(inspect.getsource(fn))
     kept = {key: value for key, value in os.environ.items() if not key.startswith(_NOT_INHERITED)}
-    with tempfile.TemporaryDirectory() as folder:
-        script = Path(folder, "script.py")  # AutoGraph reads the source from a file
+    with temporary_folder() as folder:
+        script = folder / "script.py"  # AutoGraph reads the source from a file
         text = _SCRIPT.format(source=source, name=fn.__name__, marker=_CALLS_BEGIN)
         script.write_text(text, encoding="utf-8")
         script.with_suffix(".pickle").write_bytes(pickle.dumps(list(calls)))
