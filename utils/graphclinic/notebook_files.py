@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 # Scripts and converters leave these keys out, and a mark must not depend on them.
 _NOTEBOOK_DEFAULTS = {"metadata": {}, "nbformat": 4, "nbformat_minor": 0}
-_CODE_DEFAULTS = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
+_CODE_DEFAULTS: dict[str, Any] = {"cell_type": "code", "outputs": [], "execution_count": None}
 
 
 class NotANotebook(ValueError):
@@ -21,7 +21,7 @@ class NotANotebook(ValueError):
 
 def _completed(cell: dict[str, Any]) -> dict[str, Any]:
     is_code = cell.get("cell_type", "code") == "code"
-    return {**(_CODE_DEFAULTS if is_code else {"metadata": {}}), **cell}
+    return {"metadata": {}, **(_CODE_DEFAULTS if is_code else {}), **cell}
 
 
 def parse_notebook(text: str) -> "NotebookNode":

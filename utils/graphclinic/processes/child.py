@@ -40,8 +40,8 @@ class Child:
         """The command's exit status, which is None if we had to end it, and all that it printed."""
         # A file, because a pipe would stay open for as long as any orphan holds it.
         with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            with closing(cls(subprocess.Popen(command, **(streams | options)))) as child:
+            options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, **options}
+            with closing(cls(subprocess.Popen(command, **options))) as child:
                 child.wait(seconds, meanwhile=meanwhile)
                 status = child.popen.poll()
             log.seek(0)
