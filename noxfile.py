@@ -30,7 +30,7 @@ def course(session: nox.Session, release: str) -> None:
         session.install("--upgrade", "tensorflow", _numpy_requirement(), env=COMPILED)
     # papermill and not nbval: releases word their errors differently, and cells assert the rest.
     session.run("graphclinic", "validate", "--jobs", "2", "notebooks", "solutions")
-    session.run("pytest", "-q", "-n", "2", "--dist", "loadfile", "tests/catalogue")
+    session.run("pytest", "-q", "-n", "2", "--dist", "loadfile", "tests/faults")
 
 
 @nox.session

@@ -4,11 +4,11 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from graphclinic.catalogue import faults
-from graphclinic.diagnosis.api import diagnose_file
-from graphclinic.diagnosis.report import Report
+from graphclinic.api.diagnose import diagnose_file
+from graphclinic.faults import faults
+from graphclinic.report.diagnosis import Report
 
-_RECORDED = Path(__file__).parents[1] / "tests" / "catalogue" / "reports.json"
+_RECORDED = Path(__file__).parents[1] / "tests" / "faults" / "recorded_reports.json"
 _PLANTED = """
 import keras
 

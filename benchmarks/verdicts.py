@@ -31,7 +31,7 @@ import tensorflow as tf
 
 from benchmarks import keras_parts, planted
 from graphclinic import diagnose, diagnose_calls
-from graphclinic.diagnosis.report import NOT_COMPARED
+from graphclinic.analyze.results import NOT_COMPARED
 from graphclinic.errortext import core_message
 from graphclinic.processes.trees import memory_of
 

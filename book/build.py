@@ -12,8 +12,8 @@ import search_data
 from sphinx.cmd.build import build_main
 
 import graphclinic
-from graphclinic.catalogue import faults
 from graphclinic.course.manifest import LABS, PARTS
+from graphclinic.faults import faults
 from graphclinic.paths import write_whole
 
 HERE = Path(__file__).resolve().parent

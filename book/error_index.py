@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from graphclinic.catalogue import Fault, faults
-from graphclinic.catalogue.entries import recorded_error
-from graphclinic.catalogue.scripts import how_it_fails, script
-from graphclinic.catalogue.sections import NO_LESSON, section_of
+from graphclinic.faults import Fault, faults
+from graphclinic.faults.entries import recorded_error
+from graphclinic.faults.sections import NO_LESSON, section_of
+from graphclinic.report.examples import how_it_fails, script
 
 FAMILIES = {
     "gradients": "None, NaN and wrong gradients",
@@ -63,6 +63,9 @@ def _page(fault: Fault) -> Iterator[str]:
         yield f"```python\n{script(fault, fault.broken)}```"
         yield from ("## Fixed", _text(fault.differs or ""))
         yield f"```python\n{script(fault, fault.fixed)}```"
+    if fault.fixed_excerpt:
+        yield from ("## Fixed", "These lines are a part of a program.")
+        yield f"```python\n{fault.fixed_excerpt}```"
     if fault.replay:
         yield f"Only old releases have this fault. `graphclinic replay {fault.replay}` shows it."
 

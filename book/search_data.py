@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from graphclinic.catalogue import Fault, matching, pastes, phrases, tracebacks
+from graphclinic.faults import Fault, matching, pastes, phrases, tracebacks
 
 _PATTERNS = {
     pastes: ("COLOUR", "ESCAPE", "LINE_TAG", "TAG", "ENTITY", "PREFIX"),
@@ -18,12 +18,9 @@ _PATTERNS = {
 
 def _in_javascript(pattern: re.Pattern[str]) -> tuple[str, str]:
     """Its source and its flags."""
-    source = pattern.pattern.removeprefix("(?m)").replace(r"\A", r"(?<![\s\S])")
+    source = pattern.pattern.replace(r"\A", r"(?<![\s\S])")
     if pattern.flags & re.VERBOSE:
         source = re.sub(r"(\\.|\[(?:\\.|[^\]])*\])|\s", lambda found: found[1] or "", source)
-    source = re.sub(
-        r"\(\?i:(\w+)\)", lambda found: "".join(f"[{c}{c.upper()}]" for c in found[1]), source
-    )
     return source, "i" * bool(pattern.flags & re.I) + "m" * bool(pattern.flags & re.M)
 
 
@@ -33,7 +30,7 @@ def _fragments(message: str) -> list[str]:
 
 def _entry(fault: Fault) -> dict[str, Any]:
     as_they_are = ("id", "title", "family", "symptom", "cause", "fix", "culprit", "likelihood")
-    flags = ("fallback", "red_herring", "needs_a_run", "only_xla", "needs_its_line")
+    flags = ("fallback", "red_herring", "needs_a_run", "only_xla", "needs_its_line", "is_ambiguous")
     return {name: getattr(fault, name) for name in as_they_are + flags} | {
         "messages": [
             {"kind": kind, "fragments": _fragments(message)}
@@ -42,7 +39,7 @@ def _entry(fault: Fault) -> dict[str, Any]:
         ],
         "quoted": " ".join(fault.messages + fault.warnings),
         "clues": list(map(_fragments, fault.clues)),
-        "source": fault.source and _in_javascript(re.compile(fault.source)),
+        "failing_line": fault.failing_line,
     }
 
 

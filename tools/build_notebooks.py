@@ -21,13 +21,13 @@ from nbclient import NotebookClient
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
-from graphclinic.catalogue import faults
-from graphclinic.catalogue.sections import section_of
 from graphclinic.course.kernel import KERNEL_NAME, kernel_environment
 from graphclinic.course.manifest import GUIDES, UNITS, units_numbered
 from graphclinic.course.notebook_run import own_code_cells
 from graphclinic.errors import ClinicError
 from graphclinic.exercises.sheets import Sheet
+from graphclinic.faults import faults
+from graphclinic.faults.sections import section_of
 from graphclinic.notebook_files import read_notebook
 from graphclinic.paths import WORKSPACE_VARIABLE, write_whole
 from tools import navigation

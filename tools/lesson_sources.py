@@ -9,8 +9,8 @@ import jupytext
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
-from graphclinic.catalogue.cards import prose_html
 from graphclinic.errors import ClinicError
+from graphclinic.markup import prose
 
 _VERDICT = "with try_it("
 # These answers to a Try it are for the tests alone. Learners never see them.
@@ -48,7 +48,7 @@ def _question(cell: NotebookNode) -> NotebookNode:
     blocks = [f"**Question.** {question.strip()}"]
     for letter, mark, text in zip("ABCDE", marks, texts, strict=False):
         choice, reason = text.split(" :: ")
-        summary = f"<summary>{letter}. {prose_html(choice)}</summary>"
+        summary = f"<summary>{letter}. {prose(choice)}</summary>"
         verdict = "**✓ Right.**" if mark == "x" else "**✗ No.**"
         blocks.append(f"<details>{summary}\n\n{verdict} {reason}\n\n</details>")
     return new_markdown_cell("\n\n".join(blocks), metadata=cell.metadata)

@@ -1,15 +1,18 @@
-"""Record the error of each broken example: `python -m tools.record_errors`."""
+"""Record the error of each broken example: `python -m tools.record_errors [ID ...]`."""
 
 import json
 import runpy
+import sys
 import tempfile
 from pathlib import Path
 
-from graphclinic.catalogue.entries import RECORDED_ERRORS, Fault, example_digest, faults
-from graphclinic.catalogue.scripts import script
 from graphclinic.errortext import core_message
+from graphclinic.faults.entries import Fault, example_digest, faults
+from graphclinic.report.examples import script
+from graphclinic.report.listing import fault_named
 from graphclinic.tfcompat.quiet import import_tensorflow_quietly
 
+_TABLE = "\n[recorded]\n"  # the last one in a fault.toml
 # Only diagnose meets their errors, in its own process.
 _LEFT_TO_THE_WORKER = {
     "growing-tensor-array",  # aborts
@@ -40,17 +43,24 @@ def error_of(fault: Fault, folder: Path) -> Exception | None:
 
 
 def main() -> None:
+    chosen = [fault_named(each) for each in sys.argv[1:]] or faults().values()
     import_tensorflow_quietly()
     import tensorflow as tf
 
-    errors = {}
     with tempfile.TemporaryDirectory() as folder:
-        for fault in filter(raises_safely, faults().values()):
-            if error := error_of(fault, Path(folder)):
-                text = f"{type(error).__name__}: {core_message(error, limit=700)}"
-                errors[fault.id] = {"example": example_digest(fault), "error": text}
-    recording = {"format": 1, "tensorflow": tf.__version__, "errors": errors}
-    RECORDED_ERRORS.write_text(json.dumps(recording, indent=1) + "\n", encoding="utf-8")
+        for fault in filter(raises_safely, chosen):
+            if not (error := error_of(fault, Path(folder))):
+                print(f"{fault.id}: the broken example did not raise")
+                continue
+            recorded = {
+                "tensorflow": tf.__version__,
+                "example": example_digest(fault),
+                "error": f"{type(error).__name__}: {core_message(error, limit=700)}",
+            }
+            lines = (f"{k} = {json.dumps(v, ensure_ascii=False)}\n" for k, v in recorded.items())
+            path = fault.folder / "fault.toml"
+            entry = path.read_text(encoding="utf-8").partition(_TABLE)[0]
+            path.write_text(entry + _TABLE + "".join(lines), encoding="utf-8", newline="\n")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nbformat import NotebookNode
 
-from graphclinic.catalogue.sections import INDEX
+from graphclinic.faults.sections import INDEX
 from graphclinic.paths import write_whole
 from tools.lesson_sources import source_cells
 
@@ -22,7 +22,7 @@ def teaching_cell_id(cell: NotebookNode) -> str:
 
 
 def index_path(root: Path) -> Path:
-    return root / "utils" / "graphclinic" / "catalogue" / INDEX.name
+    return root / "utils" / "graphclinic" / "faults" / INDEX.name
 
 
 def index_text(root: Path) -> str:

@@ -1,4 +1,4 @@
-// graphclinic.explain for the browser: catalogue/{pastes,phrases,tracebacks,matching}.py, function
+// graphclinic.explain for the browser: faults/{pastes,phrases,tracebacks,matching}.py, function
 // for function. Its patterns and limits are those modules' own, written out by search_data.py, and
 // tests/book/test_search.py holds the two to the same answers.
 "use strict";
@@ -167,8 +167,9 @@ const explain = (() => {
     const hasFrame = code !== undefined;
     const shows = (some) => some.some((phrase) => contains(squeezed, phrase));
     function support(fault) {
-      const inSource = Boolean(fault.source && hasFrame && regex(fault.source).test(code));
-      return inSource + shows(fault.clues) || -Boolean(hasFrame && (fault.source || fault.clues[0]));
+      const onLine = hasFrame && fault.failing_line.some((piece) => ` ${code}`.includes(piece));
+      const expected = hasFrame && (fault.is_ambiguous || fault.clues[0]);
+      return onLine + shows(fault.clues) || -Boolean(expected);
     }
     function allows({ fault, kind }) {
       if (fault.needs_a_run) return false;
@@ -177,7 +178,7 @@ const explain = (() => {
       if (fault.only_xla && once("KERNEL_RAN").test(text) && !once("XLA_RAN").test(text)) return false;
       if (kind !== "python_messages") return true;
       if (!shows(phrases.signsOfTracing)) return false;
-      return fault.needs_its_line ? support(fault) > 0 : !fault.source || support(fault) >= 0;
+      return fault.needs_its_line ? support(fault) > 0 : !fault.is_ambiguous || support(fault) >= 0;
     }
     return { hasFrame, support, allows };
   }
@@ -193,7 +194,7 @@ const explain = (() => {
 
   function ranked(hits, evidence) {
     const settlesIt = ({ fault, kind }) =>
-      kind === "messages" && !(fault.fallback || fault.red_herring || fault.source);
+      kind === "messages" && !(fault.fallback || fault.red_herring || fault.is_ambiguous);
     hits = hits.filter(evidence.allows);
     if (hits.some(settlesIt)) hits = hits.filter(({ fault }) => !fault.fallback);
     const rank = ({ fault, kind, length }) => [

@@ -8,11 +8,11 @@ from urllib.parse import urlencode
 import pytest
 
 from graphclinic import explain
-from graphclinic.catalogue import Fault, faults
-from graphclinic.catalogue.entries import recorded_error
+from graphclinic.faults import Fault, faults
+from graphclinic.faults.entries import recorded_error
 from graphclinic.paths import course_root
 
-OF_EXPLAIN = runpy.run_path(str(Path(__file__).parents[1] / "catalogue" / "test_explain.py"))
+OF_EXPLAIN = runpy.run_path(str(Path(__file__).parents[1] / "faults" / "test_explain.py"))
 TRACEBACKS = [OF_EXPLAIN["saved"](name) for name in OF_EXPLAIN["EXPECTED"]]
 ORDINARY, TRACED, LINK = (OF_EXPLAIN[name] for name in ("ORDINARY", "TRACED", "LINK"))
 UNRELATED = [

@@ -8,10 +8,10 @@ import nbformat
 import pytest
 from bs4 import BeautifulSoup
 
-from graphclinic.catalogue import faults
-from graphclinic.catalogue.scripts import how_it_fails, script
-from graphclinic.catalogue.sections import NO_LESSON, section_of
 from graphclinic.course.manifest import LESSONS, PARTS
+from graphclinic.faults import faults
+from graphclinic.faults.sections import NO_LESSON, section_of
+from graphclinic.report.examples import how_it_fails, script
 
 ROOT = Path(__file__).parents[2]
 

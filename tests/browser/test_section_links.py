@@ -10,8 +10,8 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from playwright.sync_api import expect
 
-from graphclinic.catalogue import faults
-from graphclinic.catalogue.sections import section_of
+from graphclinic.faults import faults
+from graphclinic.faults.sections import section_of
 from graphclinic.paths import course_root
 
 FIRST_HOUR = runpy.run_path(str(Path(__file__).with_name("test_first_hour.py")))

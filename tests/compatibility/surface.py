@@ -48,7 +48,7 @@ def parameters(function):
 
 def members(kind):
     own = [base for base in kind.__mro__ if base.__module__.startswith("graphclinic")]
-    names = {name for base in own for name in vars(base)}
+    names = {name for base in own for name in [*vars(base), *inspect.get_annotations(base)]}
     if dataclasses.is_dataclass(kind):
         names |= {field.name for field in dataclasses.fields(kind)}
     return sorted(name for name in names if not name.startswith("_"))

@@ -1,4 +1,4 @@
-"""What the first release offered is still there. surface.py recorded it in released.json."""
+"""All that the first release offered is still there. surface.py recorded it in released.json."""
 
 import json
 from pathlib import Path
@@ -11,6 +11,12 @@ from tests.compatibility import surface
 RELEASED = json.loads(Path(__file__).with_name("released.json").read_bytes())
 # The limit now starts at those 60 seconds, and grows with the function.
 WIDENED = {("graphclinic.diagnose_calls", "keyword_only timeout=None"): "keyword_only timeout=60"}
+# The released reference says that the modules of the results are internal.
+MOVED = {
+    "graphclinic.catalogue.explaining.": "graphclinic.report.explanation.",
+    "graphclinic.diagnosis.report.Finding": "graphclinic.report.findings.Finding",
+    "graphclinic.diagnosis.report.": "graphclinic.report.diagnosis.",
+}
 # Only the driver that 0.1.0 exported used these. CHANGELOG.md has the upgrade step.
 REMOVED = {"graphclinic.course.files.course_notebooks", "graphclinic.course.files.course_root"}
 _TAKES_IN = {None: ("?", "+", "*"), "?": ("*",), "+": ("*",)}  # by argparse's `nargs`
@@ -35,8 +41,10 @@ def test_breaks_are_seen():
 
 @pytest.mark.parametrize("name", [name for name in RELEASED["names"] if name not in REMOVED])
 def test_name(name):
-    owner, _, member = name.rpartition(".")
     released = RELEASED["names"][name]
+    for old, new in MOVED.items():
+        name = name.replace(old, new)
+    owner, _, member = name.rpartition(".")
     if released is None and owner and isinstance(kind := surface.resolve(owner), type):
         assert member in surface.members(kind)
         return

@@ -7,8 +7,8 @@ from collections import Counter
 
 import pytest
 
-from graphclinic.catalogue import faults
 from graphclinic.course.manifest import LABS, LESSONS
+from graphclinic.faults import faults
 from graphclinic.paths import course_root
 from tools.lesson_sources import main_path, read_lesson, source_cells, tagged, try_its
 

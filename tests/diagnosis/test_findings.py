@@ -182,3 +182,18 @@ def test_an_argument_that_xla_rejects_is_blamed_where_it_is_used():
         return number * 2
 
     assert only(diagnose(parse, tf.constant("1.5")))[1].startswith("number =")
+
+
+def test_a_cause_that_only_a_message_suggests_is_called_likely():
+    report = diagnose(lambda x: x @ tf.ones([3, 3]), X)
+
+    (finding,) = report.to_dict()["findings"]
+    assert finding["id"] != "unknown" and finding["measured"] is False
+    assert "Likely cause:" in str(report) and "Likely cause" in report._repr_html_()
+
+
+def test_a_cause_that_an_experiment_showed_is_not_called_likely():
+    report = diagnose(lambda x: tf.math.log(abs(x)), X)
+
+    assert [(each.id, each.measured) for each in report.findings] == [("log-of-zero", True)]
+    assert "Cause:" in str(report) and "Likely" not in str(report) + report._repr_html_()

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 
-from graphclinic.diagnosis.api import diagnose_file
+from graphclinic.api.diagnose import diagnose_file
 
 FOLDER = Path(__file__).parent / "functions"
 OUTCOMES = {

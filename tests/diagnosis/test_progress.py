@@ -2,12 +2,12 @@
 
 import nbformat
 
+from graphclinic.analyze import progress
 from graphclinic.course.notebook_run import repeat_with_nbval, run_notebook
-from graphclinic.diagnosis import progress
 
 CELL = """\
 import os
-from graphclinic.diagnosis import progress
+from graphclinic.analyze import progress
 progress._PATIENCE = float(os.environ["PATIENCE"])
 print("before")
 with progress.Progress() as show:

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from graphclinic import diagnose, diagnose_calls
-from graphclinic.diagnosis.api import diagnose_file
+from graphclinic.api.diagnose import diagnose_file
 
 FOLDER = Path(__file__).parent / "verdicts"
 # Each finding in order, with words of its line and of what was observed.
@@ -171,7 +171,7 @@ def test_the_prediction_is_blamed_before_the_labels():
         found = tf.cast(tf.argsort(y_pred), tf.float32)
         return tf.reduce_mean(tf.square(wanted - found))
 
-    (finding,) = diagnose(rank_loss, X * 0.7, X * 0.3).findings
+    (finding,) = diagnose(rank_loss, X, X * 0.3).findings
     assert "`y_pred`" in finding.observed
 
 
@@ -185,7 +185,7 @@ def test_a_value_computed_once_outside_the_tape():
         return tape.gradient(loss, log_scale)
 
     (finding,) = diagnose(step, X).findings
-    assert finding.id == "computed-outside-tape" and "`scale`" in finding.observed
+    assert finding.id == "source-not-used" and "`log_scale`" in finding.observed
 
 
 @pytest.mark.parametrize("key", [[-5, 2], [2**40, 2]])

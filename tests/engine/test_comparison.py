@@ -8,8 +8,8 @@ from hypothesis.extra.numpy import arrays
 
 from graphclinic.engine.comparison import Different, Equal, NotCompared, compare, difference
 from graphclinic.engine.experiment import Experiment
-from graphclinic.engine.modes import Mode, Way
-from graphclinic.engine.observations import Call, Outline, Run
+from graphclinic.engine.modes import Mode, RunConfig
+from graphclinic.engine.observations import Call, FunctionInfo, Run
 from graphclinic.engine.values import PIECE, Label, Role, Value
 
 RESULT = Label(Role.RESULT, "the result")
@@ -37,7 +37,7 @@ def test_a_huge_entry_excuses_no_other():
     assert outcome([-1e9, 5], [-1e9, 3], [-1.000004e9, 5.00002]) is Different
 
 
-def test_what_shaking_explains_is_equal_and_what_it_swamps_is_not_compared():
+def test_what_perturbing_explains_is_equal_and_what_it_swamps_is_not_compared():
     assert outcome(1.0, 1.01, 1.02, 0.99) is Equal
     assert outcome(1.0, 1.3, 1.02, 0.99) is Different
     assert outcome(1e-8, -2e-8, 1e-6, -1e-6) is Equal
@@ -67,7 +67,7 @@ def test_one_entry_is_found_in_a_value_that_waits_on_disk(tmp_path):
     assert (found.index, found.count, found.sides()) == ((2, 7), 1, ("at [2, 7] is 1", "2"))
 
 
-def test_a_large_graph_is_shaken_whole_only_if_its_variables_explain_too_little(monkeypatch):
+def test_a_large_graph_is_perturbed_whole_only_if_its_variables_explain_too_little(monkeypatch):
     def run_of(number):
         return Run(
             calls=[Call(values={RESULT: Value.of(np.float32([number]))})],
@@ -77,15 +77,15 @@ def test_a_large_graph_is_shaken_whole_only_if_its_variables_explain_too_little(
     def asked_for(graph, nudged):
         asked = []
 
-        def ask(task, doing, folder, way, every_op=None):
+        def ask(task, doing, folder, config, every_op=None):
             if every_op is None:
-                return run_of(1.0 if way.mode is Mode.EAGER else graph)
+                return run_of(1.0 if config.mode is Mode.EAGER else graph)
             asked.append(every_op)
             return [run_of(graph + (1e-2 if every_op else nudged))]
 
-        experiment = Experiment(b"", Outline(), None, None, None)
+        experiment = Experiment(b"", FunctionInfo(), None, None, None)
         monkeypatch.setattr(experiment, "ask", ask)
-        found, _ = experiment.compare(Way(Mode.EAGER), Way(Mode.GRAPH), False, set())
+        found, _ = experiment.compare(RunConfig(Mode.EAGER), RunConfig(Mode.GRAPH), False, set())
         return type(found), asked
 
     assert asked_for(1.01, nudged=1e-2) == (Equal, [False])

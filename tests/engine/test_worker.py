@@ -16,7 +16,7 @@ import pytest
 import tensorflow as tf
 
 from graphclinic import diagnose
-from graphclinic.diagnosis.api import diagnose_file
+from graphclinic.api.diagnose import diagnose_file
 from graphclinic.engine import packages, worker
 from graphclinic.engine.packages import pack, unpack
 from graphclinic.errors import ClinicError, OwnFailure

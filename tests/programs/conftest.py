@@ -7,9 +7,11 @@ import textwrap
 import keras
 import pytest
 
+from graphclinic.analyze.program import Options, analyze
 from graphclinic.engine.experiment import workbench
-from graphclinic.programs.api import Options, watch_here
-from graphclinic.programs.journal import Journal
+from graphclinic.record.in_process import record_here
+from graphclinic.record.recording import Recording
+from graphclinic.report.program import ProgramReport
 from graphclinic.tfcompat import settings
 
 HEAD = """\
@@ -40,22 +42,24 @@ def script(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def watch(script):
+def watch(script, monkeypatch):
     """Watches a program in this process, which saves starting TensorFlow for each."""
+    # How many eager steps fit into the usual time depends on the machine.
+    monkeypatch.setattr("graphclinic.record.watchers.tapes.RECORDING_SECONDS", 3600)
 
     def run(text, head=HEAD, **options):
         path, before = script(text, head), settings.read()
         keras.backend.clear_session(free_memory=False)
         alive = []
         with workbench() as folder:
-            journal = Journal(folder)
+            recording = Recording(folder)
             try:
-                watch_here(
-                    lambda: alive.append(runpy.run_path(str(path))), journal, options.get("steps")
+                record_here(
+                    lambda: alive.append(runpy.run_path(str(path))), recording, options.get("steps")
                 )
             finally:
                 settings.restore(before)
-            return Options(**options).review(journal, [str(path)], whole=True)
+            return ProgramReport(analyze(recording, Options(**options), [str(path)]))
 
     return run
 

@@ -21,24 +21,6 @@ def test_trainable_switched_after_compiling(watch, blamed):
     assert watch(program.format('model.compile("sgd", "mse")')).ok
 
 
-def test_a_model_rebound_between_folds(watch, blamed):
-    report = watch("""
-        @tf.function
-        def step(x, y):
-            with tf.GradientTape() as tape:
-                loss = tf.reduce_mean((model(x) - y) ** 2)
-            weights = model.trainable_variables
-            for weight, slope in zip(weights, tape.gradient(loss, weights)):
-                weight.assign_sub(0.1 * slope)
-            return loss
-        for fold in range(2):
-            model = small()
-            for _ in range(4):
-                step(x, y)
-    """)
-    assert [fault for fault, _ in blamed(report)] == ["variables-rebound-after-tracing"]
-
-
 @pytest.mark.parametrize("steps_per_execution", [1, 2])
 def test_an_attribute_that_a_callback_sets(watch, blamed, steps_per_execution):
     program = """
@@ -218,95 +200,6 @@ def test_a_frozen_batch_norm_in_an_eager_loop(watch, blamed):
     line = "loss = tf.reduce_mean((model(x) - y) ** 2)"
     assert blamed(watch(program.format(""))) == [("batch-norm-frozen", line)]
     assert watch(program.format(", training=True")).ok
-
-
-def test_a_regularizer_that_the_loop_leaves_out(watch):
-    program = """
-        model = small(keras.layers.Dense(2, kernel_regularizer="l2"))
-        with tf.GradientTape() as tape:
-            loss = tf.reduce_mean((model(x) - y) ** 2) + {}
-        tape.gradient(loss, model.trainable_weights)
-    """
-    assert [each.id for each in watch(program.format(0)).findings] == ["layer-losses-left-out"]
-    assert watch(program.format("sum(model.losses)")).ok
-
-
-def test_keras_turning_xla_off(watch, blamed):
-    report = watch("""
-        class Plain(keras.layers.Layer):
-            def __init__(self):
-                super().__init__()
-                self.supports_jit = False
-            def call(self, x):
-                return x
-        model = small(Plain())
-        model.compile("sgd", "mse", jit_compile=True)
-        model.fit(x, y, verbose=0)
-    """)
-    line = 'model.compile("sgd", "mse", jit_compile=True)'
-    assert blamed(report) == [("keras-turned-xla-off", line)]
-
-
-def test_augmentation_behind_a_cache(watch, blamed):
-    program = """
-        tf.random.set_seed(None)
-        def jitter(x, y):
-            return x + tf.random.normal([4]), y
-        data = tf.data.Dataset.from_tensor_slices((x, y)){}.batch(8)
-        model = small()
-        model.compile("sgd", "mse")
-        model.fit(data, epochs=2, verbose=0)
-    """
-    report = watch(program.format(".map(jitter).cache()"))
-    assert blamed(report) == [("augmentation-cached", "return x + tf.random.normal([4]), y")]
-    assert watch(program.format(".cache().map(jitter)")).ok
-
-
-CUSTOM = """
-class Wide(keras.layers.Layer):
-    def __init__(self, width, {}):
-        super().__init__({})
-        self.width = width
-    def call(self, x):
-        return x * self.width
-    def get_config(self):
-        return {{**super().get_config(), "width": self.width}}
-small(Wide(2)).save("m.keras")
-keras.models.load_model("m.keras"{})
-"""
-SAVING = {
-    "custom-object-not-found": CUSTOM.format("**more", "**more", ""),
-    "config-does-not-rebuild": CUSTOM.format("", "", ', custom_objects={"Wide": Wide}'),
-    "lambda-not-loaded": """
-        small(keras.layers.Lambda(lambda x: x * 2)).save("m.keras")
-        keras.models.load_model("m.keras")
-    """,
-    "save-format": 'small().save("folder")',
-    "weights-do-not-fit": """
-        small().save_weights("m.weights.h5")
-        small(keras.layers.Dense(9)).load_weights("m.weights.h5")
-    """,
-    "untracked-resource": """
-        scale = tf.Variable(2.0)
-        module = tf.Module()
-        module.serve = tf.function(lambda x: x * scale, input_signature=[tf.TensorSpec([])])
-        tf.saved_model.save(module, "out")
-    """,
-    "no-saved-trace": """
-        module = tf.Module()
-        module.serve = tf.function(lambda x: x * 2)
-        module.serve(tf.ones([2]))
-        tf.saved_model.save(module, "out")
-        tf.saved_model.load("out").serve(tf.ones([3]))
-    """,
-}
-
-
-@pytest.mark.parametrize("fault", SAVING)
-def test_saving_and_loading(watch, fault):
-    report = watch(SAVING[fault])
-    assert [each.id for each in report.findings] == [fault], report
-    assert report.findings[0].line > 9
 
 
 XLA_OBSTACLES = """

@@ -9,7 +9,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from graphclinic import diagnose
 from graphclinic.engine import worker
 from graphclinic.errortext import is_plain_python
-from graphclinic.programs.calls import WatchedCalls
+from graphclinic.record.watchers.calls import WatchedCalls
 
 FIT = """
     model = small()

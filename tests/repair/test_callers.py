@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from graphclinic.repair.api import fix_file
+from graphclinic.api.fix import fix_file
+from graphclinic.faults.editing.edits import Edit
 from graphclinic.repair.proof import trial
-from graphclinic.repair.rewrites.table import REWRITES, Edit
-from tests.repair.cases import HEADER
+from tests.faults.rewriting import HEADER
 
 pytestmark = pytest.mark.slow
 CENTRE = """
@@ -40,7 +40,7 @@ def repair_of(monkeypatch, tmp_path):
 def test_a_numpy_caller_gets_what_it_got_before(repair_of):
     repair = repair_of(CENTRE + RATINGS + STEP)
     assert repair.ok, repair
-    Path("train.py").write_bytes(*repair._contents.values())
+    Path("train.py").write_bytes(*repair._outcome.contents.values())
     run = subprocess.run([sys.executable, "train.py"], capture_output=True, text=True, check=True)
     assert "ratings: array([-1.5, -0.5, -0.5,  2.5])" in run.stdout
 
@@ -60,12 +60,12 @@ def test_a_numpy_caller_gets_what_it_got_before(repair_of):
 )
 @pytest.mark.sweep
 def test_a_caller_that_the_fault_had_kept_from_running_counts(
-    repair_of, monkeypatch, other_call, new, why
+    repair_of, only_rewrite, other_call, new, why
 ):
     def wrong(site):
         yield Edit("Wrong.", {site.calls("numpy.mean")[0]: new})
 
-    monkeypatch.setitem(REWRITES, "symbolic-tensor-to-numpy", [wrong])
+    only_rewrite("symbolic-tensor-to-numpy", wrong)
     program = CENTRE + STEP + other_call
     found = repair_of(program).to_dict()
     line = (HEADER + program).count("\n")

@@ -7,11 +7,11 @@ import pytest
 import tensorflow as tf
 
 from graphclinic import compare
-from graphclinic.repair.api import fix_file
+from graphclinic.api.fix import fix_file
+from graphclinic.faults.editing.edits import Edit
 from graphclinic.repair.proof import trial
-from graphclinic.repair.proof.leeway import Leeway
-from graphclinic.repair.rewrites.table import REWRITES, Edit
-from tests.repair.cases import HEADER
+from graphclinic.repair.proof.tolerance import Tolerance
+from tests.faults.rewriting import HEADER
 
 AREA = """
 def fn(mask):
@@ -47,7 +47,7 @@ def patched(program):
     """The names that the patched program defines."""
     repair, names = repair_of(program), {}
     assert repair.ok, repair
-    exec(repair._contents[Path("model.py").absolute()], names)
+    exec(repair._outcome.contents[Path("model.py").absolute()], names)
     return names
 
 
@@ -104,12 +104,12 @@ TO_INT = "tf.cast(votes >= tf.cast(q, tf.int32), tf.float32)"
     ],
     ids=["argument", "variable", "computed value", "captured constant"],
 )
-def test_a_rewrite_that_narrows_is_not_offered(monkeypatch, program, new, why):
+def test_a_rewrite_that_narrows_is_not_offered(only_rewrite, program, new, why):
     def wrong(site):
-        yield Edit("Wrong.", {site.statement.body[0].value: new}, leeway=Leeway.NARROWER_TYPE)
+        yield Edit("Wrong.", {site.statement.body[0].value: new}, tolerance=Tolerance.NARROWER_TYPE)
 
     for fault in ("symbolic-tensor-to-numpy", "dtype-mismatch"):
-        monkeypatch.setitem(REWRITES, fault, [wrong])
+        only_rewrite(fault, wrong)
     found = repair_of(program).to_dict()
     assert not found["patch"] and why in found["remaining"][0]["why"]
 

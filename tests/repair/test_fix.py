@@ -14,12 +14,12 @@ import tensorflow as tf
 from bs4 import BeautifulSoup
 
 from graphclinic import diagnose, fix
+from graphclinic.api.fix import fix_file
 from graphclinic.cli import main
 from graphclinic.engine import drafts
 from graphclinic.errors import ClinicError
-from graphclinic.repair.api import fix_file
+from graphclinic.faults.editing.edits import Edit
 from graphclinic.repair.proof import trial
-from graphclinic.repair.rewrites.table import REWRITES, Edit
 
 HEADER = "import tensorflow as tf\n"
 ARGUMENTS = "def make_args():\n    return (tf.random.uniform([3], 1.0, 2.0),)\n"
@@ -96,14 +96,14 @@ def test_a_wrong_rewrite_is_never_offered(monkeypatch, new, why):
     def wrong(site):
         yield Edit("Wrong.", {site.statement.body[0].value: new})
 
-    monkeypatch.setitem(REWRITES, "numpy-method-in-graph", [wrong])
+    monkeypatch.setattr("graphclinic.faults.editing.edits.rewrites_of", lambda _: [wrong])
     monkeypatch.setattr("graphclinic.repair.search._LONGEST_CHAIN", 1)
     found = fixed(PEAK)
     assert not found["patch"] and not found["repaired"] and why in found["remaining"][0]["why"]
 
 
 def test_a_failure_of_ours_is_called_ours(monkeypatch):
-    monkeypatch.setitem(REWRITES, "numpy-method-in-graph", [lambda site: [][0]])
+    monkeypatch.setattr("graphclinic.faults.editing.edits.rewrites_of", lambda _: [lambda _: [][0]])
     assert "Graph Clinic itself failed" in fixed(PEAK)["remaining"][0]["why"]
 
 

@@ -12,13 +12,13 @@ from hypothesis.extra.numpy import arrays
 
 from graphclinic.engine.draws import SharedDraws
 from graphclinic.errortext import core_message
-from graphclinic.repair.proof.leeway import Leeway
+from graphclinic.faults.editing.edits import Edit, proposals, rewrites_of
+from graphclinic.repair.editing import applied
 from graphclinic.repair.proof.lenient_source import lenient
 from graphclinic.repair.proof.python_draws import taken_from_tensorflow
-from graphclinic.repair.rewrites.editing import applied
-from graphclinic.repair.rewrites.table import REWRITES, Choice, Edit, proposals
+from graphclinic.repair.proof.tolerance import Tolerance
 from graphclinic.tfcompat import hooks
-from tests.repair.cases import FAULTS, HEADER, X, arguments_of, loaded, site_in
+from tests.faults.rewriting import FAULTS, HEADER, X, arguments_of, loaded, site_in
 
 pytestmark = pytest.mark.usefixtures("forget_loaded_programs")
 seeded = functools.partial(
@@ -30,55 +30,22 @@ seeded = functools.partial(
     suppress_health_check=[HealthCheck.too_slow],
 )
 
-# The cases of a rewrite are the programs in programs.toml that it applies to, and these.
-MORE_CASES = {
-    "dtype-not-supported": {
-        "observed": "Value for attr 'T' of bool is not in the list of allowed values",
-        "repairs": ["def fn(x):\n    return (x > 2.0) * x  #!\n"],
-    },
-    "numpy-cuts-gradient": {
-        "repairs": ["import math\ndef fn(x):\n    return x * math.tanh(x[0, 0])  #!\n"],
-    },
-    "optimizer-built-late": {
-        "repairs": [
-            "w = tf.Variable([1.0, 2.0])\n"
-            "optimizer = keras.optimizers.SGD(0.1, momentum=0.5)\n"
-            "def fn(x):\n"
-            "    optimizer.apply_gradients(zip([x[0]], [w]))  #!\n"
-            "    return w + 0.0\n"
-        ],
-    },
-}
-# These rewrites only ask a question, so there is no new code to run.
-QUESTIONS = {
-    "unbounded-loop-gradient": "tf.while_loop(goes_on, body, [x])",
-    "rounding-cuts-gradient": "tf.round(x)",
-    "log-of-zero": "tf.math.log(x)",
-    "division-by-zero": "x / y",
-    "segment-op-under-xla": "tf.math.segment_max(x, ids)",
-}
+REWRITES = {fault: rewrites_of(fault) for fault in FAULTS}
 ALL_REWRITES = list(dict.fromkeys(each for listed in REWRITES.values() for each in listed))
 
 
 def edited(site, found):
-    made = ((applied(site, each), each.leeway) for each in found if isinstance(each, Edit))
-    return [(module.code, leeway) for module, leeway in made if module]
+    made = ((applied(site, each), each.tolerance) for each in found if isinstance(each, Edit))
+    return [(module.code, tolerance) for module, tolerance in made if module]
 
 
 def cases_of(rewrite):
     """Each program that the rewrite changes, with its settings and its new versions."""
-    for fault, how in [*FAULTS.items(), *MORE_CASES.items()]:
+    for fault, how in FAULTS.items():
         for program in how["repairs"] if rewrite in REWRITES[fault] else ():
-            site = site_in(HEADER + program, fault, how.get("observed", ""))
+            site = site_in(HEADER + program, fault)
             if versions := edited(site, rewrite(site)):
                 yield HEADER + program, how | {"draws": "random" in fault}, versions
-
-
-def only_asks(rewrite):
-    faults = [fault for fault in QUESTIONS if rewrite in REWRITES[fault]]
-    sites = [site_in(f"{HEADER}z = {QUESTIONS[fault]}  #!\n", fault) for fault in faults]
-    found = [each for site in sites for each in rewrite(site)]
-    return bool(found) and all(isinstance(each, Choice) for each in found)
 
 
 def runner(source, how, folder, as_graph):
@@ -121,12 +88,10 @@ def first_working_pair(rewrite, folder):
             except Exception:
                 continue
             return old, new, how
-    pytest.fail(f"{rewrite.__name__} repairs no program. Add a case for it to programs.toml.")
+    pytest.fail(f"{rewrite.__name__} repairs no program. Add a case for it to its cases.toml.")
 
 
-@pytest.mark.parametrize(
-    "rewrite", [each for each in ALL_REWRITES if not only_asks(each)], ids=lambda f: f.__name__
-)
+@pytest.mark.parametrize("rewrite", ALL_REWRITES, ids=lambda f: f.__name__)
 def test_a_rewrite_keeps_the_results(rewrite, tmp_path):
     old, new, how = first_working_pair(rewrite, tmp_path)
     # Special arguments, such as boxes and pixels, are made from positive numbers.
@@ -146,7 +111,6 @@ def test_a_rewrite_without_a_case_fails(monkeypatch, tmp_path):
             yield Edit("Take the mean.", {call.func: "tf.reduce_mean"})
 
     monkeypatch.setitem(REWRITES, "symbolic-tensor-to-numpy", [untested])
-    assert not only_asks(untested)
     with pytest.raises(pytest.fail.Exception, match="Add a case"):
         first_working_pair(untested, tmp_path)
 
@@ -179,12 +143,12 @@ def versions_that_trace(source, fault, *specs):
     with pytest.raises(Exception) as raised:
         tf.function(function_in(source), autograph=False).get_concrete_function(*specs)
     site, found = site_in(source, fault, core_message(raised.value)), {}
-    for code, leeway in edited(site, proposals(site)):
+    for code, tolerance in edited(site, proposals(site)):
         try:
             graph = tf.function(function_in(code), autograph=False).get_concrete_function(*specs)
         except Exception:
             continue
-        if Leeway.NARROWER_TYPE not in leeway:
+        if Tolerance.NARROWER_TYPE not in tolerance:
             found[code] = graph
     assert found, f"No rewrite runs for {specs}."
     return found

@@ -7,11 +7,11 @@ import libcst as cst
 import pytest
 
 from graphclinic.errors import ClinicError
-from graphclinic.repair import notebook_files, saving
+from graphclinic.faults.editing.edits import proposals
+from graphclinic.faults.editing.site import Site
+from graphclinic.repair import cell_edits, saving
 from graphclinic.repair.draft import Draft
-from graphclinic.repair.rewrites.editing import applied
-from graphclinic.repair.rewrites.site import Site
-from graphclinic.repair.rewrites.table import proposals
+from graphclinic.repair.editing import applied
 from graphclinic.repair.sources import CannotEdit, Sources
 
 OLD = "# coding: {}\nimport tensorflow as tf\ndef fn(x):\n\treturn tf.sqrt(x * x)  # é\n"
@@ -35,7 +35,7 @@ def test_encoding_line_ends_and_tabs_stay(tmp_path, encoding, ending):
 
 
 def test_a_library_is_never_edited():
-    with pytest.raises(CannotEdit, match="installed library"):
+    with pytest.raises(CannotEdit, match="in_a_library"):
         Sources().module(cst.__file__)
 
 
@@ -56,8 +56,8 @@ def test_a_notebook_changes_only_in_its_cell(layout, as_list, mark, encoding):
             (mark + json.dumps({"cells": cells}, **layout)).replace("\n", "\r\n").encode(encoding)
         )
 
-    text = notebook_files.cell_text(notebook_files.parsed_cell("!ls\né = 2\nb = 3\nc = 4"))
-    assert notebook_files.with_cells(saved("b = 1"), {2: text}) == saved("b = 3\nc = 4")
+    text = cell_edits.cell_text(cell_edits.parsed_cell("!ls\né = 2\nb = 3\nc = 4"))
+    assert cell_edits.with_cells(saved("b = 1"), {2: text}) == saved("b = 3\nc = 4")
 
 
 @pytest.fixture

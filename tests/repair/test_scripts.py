@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from graphclinic.repair.api import fix_file
+from graphclinic.api.fix import fix_file
+from graphclinic.faults.editing.edits import Edit
 from graphclinic.repair.proof import trial
-from graphclinic.repair.rewrites.table import REWRITES, Edit
 
 pytestmark = pytest.mark.slow
 HEADER = "import keras\nimport numpy as np\nimport tensorflow as tf\n"
@@ -62,11 +62,11 @@ def test_a_helper_of_an_eager_loop(fixed):
     assert repaired["id"] == "sqrt-at-zero" and "In length: Equal" in repaired["evidence"]
 
 
-def test_a_wrong_change_of_a_helper_is_not_offered(fixed, monkeypatch):
+def test_a_wrong_change_of_a_helper_is_not_offered(fixed, only_rewrite):
     def wrong(site):
         yield Edit("Drop the root.", {site.calls("tf.sqrt")[0]: "tf.reduce_sum(vector**2, 1)"})
 
-    monkeypatch.setitem(REWRITES, "sqrt-at-zero", [wrong])
+    only_rewrite("sqrt-at-zero", wrong)
     answer = fixed(EAGER_LOOP)
     assert not answer["patch"] and "different on" in answer["remaining"][0]["why"], answer
 

@@ -9,6 +9,7 @@ from bs4 import BeautifulSoup
 from playwright.sync_api import sync_playwright
 
 from graphclinic.markup import render
+from graphclinic.report.blocks import Card, Table
 from graphclinic.report.timeline import Bar, Curve, Scale, Timeline
 from tools.slide_pictures import find_chromium
 
@@ -53,7 +54,7 @@ def words(element):
 @pytest.fixture
 def report():
     finding = SimpleNamespace(
-        card=SimpleNamespace(title=LONG, where=SCRIPT, source="", paragraphs={}, harmless=False),
+        card=Card(LONG, SCRIPT, {}),
         is_advice=False,
         source=[(9, "def step(x):", False), (10, f"    return {LONG}  # {SCRIPT}", True)],
         fixed_example=f"def fixed(x):\n    return x  # {SCRIPT}\n",
@@ -62,7 +63,7 @@ def report():
     return {
         "title": LONG + SCRIPT,
         "summary": f"`{LONG}` is wrong. {SCRIPT}",
-        "table": [["", "eager", "graph", "XLA"], [LONG, "ok", "ok", "ok"]],
+        "table": Table([["", "eager", "graph", "XLA"], [LONG, "ok", "ok", "ok"]], of_outcomes=True),
         "findings": [finding],
         "blocks": [SCRIPT],
     }

@@ -13,7 +13,7 @@ import psutil
 import pytest
 import tensorflow as tf
 
-from graphclinic import catalogue, diagnose_calls, tpu
+from graphclinic import diagnose_calls, faults, tpu
 from graphclinic.errors import ClinicError
 from graphclinic.tpu import compiler
 from graphclinic.tpu.lowering import lower
@@ -147,7 +147,7 @@ def test_bad_input():
 
 @pytest.mark.parametrize(
     "fault",
-    [fault for fault in catalogue.faults().values() if fault.family == "tpu" and fault.broken],
+    [fault for fault in faults.faults().values() if fault.family == "tpu" and fault.broken],
     ids=lambda fault: fault.id,
 )
 def test_catalogue_entries(fault, tmp_path, tpu_compiler):
@@ -160,7 +160,7 @@ def test_catalogue_entries(fault, tmp_path, tpu_compiler):
 
     broken = verdict_on(fault.broken, "broken")
     assert not broken.ok and tpu_compiler in broken.compiler
-    assert catalogue.match(broken.error)[0].id == fault.id
+    assert faults.match(broken.error)[0].id == fault.id
     # One of these aborts the compiler, so this also shows that it starts again.
     assert verdict_on(fault.fixed, "fixed").ok
 
@@ -178,7 +178,7 @@ def test_diagnose_gains_a_column():
 
 @pytest.mark.journey
 def test_the_command_line_names_a_refusal(tmp_path):
-    fault = catalogue.faults()["tpu-double-precision-fft"]
+    fault = faults.faults()["tpu-double-precision-fft"]
     (tmp_path / "spectrum.py").write_text(fault.broken, encoding="utf-8")
     command = [sys.executable, "-m", "graphclinic", "diagnose", "spectrum.py", "--tpu", "v6e"]
     done = subprocess.run(

@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 
 import graphclinic
-from graphclinic import catalogue, tpu
+from graphclinic import faults, tpu
 from tests.tpu.stand_in import tpu_stand_in
 from tools import record_tpu
 from tools.recorded_programs import LESSON, ROOT
@@ -66,7 +66,7 @@ def test_whatever_it_returns_names_it(tpu_stand_in_only):
 
     # Its refusals are the real compiler's words.
     assert refused.error.endswith(tpu.recorded_verdict(spectrum, np.zeros(256)).error)
-    assert aborted.error.endswith(catalogue.faults()["tpu-fft-of-dynamic-length"].messages[0])
+    assert aborted.error.endswith(faults.faults()["tpu-fft-of-dynamic-length"].messages[0])
 
 
 def test_nothing_can_be_recorded_from_it(tpu_stand_in_only, tmp_path, monkeypatch):

@@ -7,17 +7,17 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `import graphclinic` is quick and leaves TensorFlow alone.
 _HOMES = {
-    "compare": "graphclinic.repair.api",
-    "diagnose": "graphclinic.programs.api",
-    "diagnose_calls": "graphclinic.diagnosis.api",
+    "compare": "graphclinic.api.fix",
+    "diagnose": "graphclinic.api.diagnose",
+    "diagnose_calls": "graphclinic.api.diagnose",
     "expect_error": "graphclinic.notebook.expected",
-    "explain": "graphclinic.catalogue.explaining",
-    "fix": "graphclinic.repair.api",
-    "load_ipython_extension": "graphclinic.programs.extension",
+    "explain": "graphclinic.api.explain",
+    "fix": "graphclinic.api.fix",
+    "load_ipython_extension": "graphclinic.api.extension",
     "replay": "graphclinic.history.replaying",
     "setup": "graphclinic.course.session",
     "stages": "graphclinic.stageview.api",
-    "unload_ipython_extension": "graphclinic.programs.extension",
+    "unload_ipython_extension": "graphclinic.api.extension",
 }
 __all__ = [
     "compare",

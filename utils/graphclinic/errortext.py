@@ -90,6 +90,19 @@ def is_called_by_user() -> bool:
     return frame is not None and is_user_file(frame.f_code.co_filename)
 
 
+def called_by_user() -> tuple[str, str]:
+    """The package and the function that the user's innermost line has called, if not ours."""
+    called, frame = ("", ""), sys._getframe(1)
+    while frame.f_back and not is_user_file(frame.f_code.co_filename):
+        module = frame.f_globals.get("__name__", "")
+        if "__autograph_generated" in frame.f_code.co_filename:  # It stands for the user's line.
+            break
+        if not module.startswith("graphclinic.") and "autograph" not in module:
+            called = module.partition(".")[0], frame.f_code.co_name
+        frame = frame.f_back
+    return called
+
+
 def _whole_name(name: str) -> str:
     """XLA's stack traces cut the start off each file name."""
     if name in linecache.cache or Path(name).is_absolute():

@@ -1,6 +1,8 @@
 """The one way to read a notebook."""
 
 import json
+import sys
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 # Scripts and converters leave these keys out, and a mark must not depend on them.
 _NOTEBOOK_DEFAULTS = {"metadata": {}, "nbformat": 4, "nbformat_minor": 0}
 _CODE_DEFAULTS: dict[str, Any] = {"cell_type": "code", "outputs": [], "execution_count": None}
+_IRI_PARSER = "rfc3987_syntax"
 
 
 class NotANotebook(ValueError):
@@ -22,6 +25,17 @@ class NotANotebook(ValueError):
 def _completed(cell: dict[str, Any]) -> dict[str, Any]:
     is_code = cell.get("cell_type", "code") == "code"
     return {"metadata": {}, **(_CODE_DEFAULTS if is_code else {}), **cell}
+
+
+def _import_nbformat() -> Any:
+    """jsonschema would take seconds to load an optional parser for IRIs, which notebooks lack."""
+    if "jsonschema" in sys.modules or _IRI_PARSER in sys.modules:
+        return import_module("nbformat")
+    sys.modules[_IRI_PARSER] = None  # type: ignore[assignment]
+    try:
+        return import_module("nbformat")
+    finally:
+        del sys.modules[_IRI_PARSER]
 
 
 def parse_notebook(text: str) -> "NotebookNode":
@@ -34,8 +48,7 @@ def parse_notebook(text: str) -> "NotebookNode":
         ) from None
     if not isinstance(stored, dict) or not isinstance(stored.get("cells"), list):
         raise NotANotebook("It is JSON, but has no cells.")
-    import nbformat  # this takes seconds, so other files must not wait for it
-
+    nbformat = _import_nbformat()
     cells = [
         _completed(cell)
         for cell in stored["cells"]

@@ -34,9 +34,9 @@ def _recorded_error(name, chip):
 
 
 def _catalogue_message(fault_id):
-    from graphclinic import catalogue
+    from graphclinic import faults
 
-    return catalogue.faults()[fault_id].messages[0]
+    return faults.faults()[fault_id].messages[0]
 
 
 def _largest_array_bytes(text):
@@ -122,7 +122,7 @@ _PATCHES = {
     "graphclinic.tpu.jax_private": _replace_libtpu,
     "graphclinic.tpu.environment": _claim_to_be_installed,
     "graphclinic.tpu.compiler_process": _rename_compiler,
-    "graphclinic.diagnosis.report": _rename_column,
+    "graphclinic.report.diagnosis": _rename_column,
 }
 
 
@@ -152,7 +152,7 @@ def install():
 
 def turn_on(monkeypatch):
     """For the process of a test, and for those that it starts. `monkeypatch` undoes it."""
-    from graphclinic.diagnosis import report
+    from graphclinic.report import diagnosis as report
     from graphclinic.tpu import environment
 
     monkeypatch.setenv("PYTHONPATH", FOLDER, prepend=os.pathsep)

@@ -45,9 +45,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _report(arguments: argparse.Namespace, path: Path, function: str | None) -> Any:
-    from graphclinic.diagnosis.api import diagnose_file
-    from graphclinic.programs.api import Options, diagnose_program
-    from graphclinic.programs.scripts import defines_a_subject
+    from graphclinic.analyze.program import Options
+    from graphclinic.api.diagnose import diagnose_file, diagnose_program
+    from graphclinic.record.scripts import defines_a_subject
 
     limits = {"timeout": arguments.timeout, "memory_gb": arguments.memory_gb, "tpu": arguments.tpu}
     if not function and path.is_file() and (path.suffix == ".ipynb" or not defines_a_subject(path)):
@@ -61,10 +61,10 @@ def _report(arguments: argparse.Namespace, path: Path, function: str | None) -> 
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from graphclinic.diagnosis.api import report_after
-    from graphclinic.diagnosis.report import EXIT_STATUS
+    from graphclinic.analyze.results import ended_by
     from graphclinic.paths import write_whole
-    from graphclinic.programs.page import page
+    from graphclinic.report.diagnosis import EXIT_STATUS, Report
+    from graphclinic.report.page import page
 
     name, _, function = arguments.target.rpartition(":")
     if not (name and function.isidentifier()):  # no colon, or only that of a Windows drive
@@ -75,8 +75,8 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         report = _report(arguments, path, function)
     except KeyboardInterrupt as interruption:
-        report = report_after(interruption)
+        report = Report(ended_by(interruption))
     print(json.dumps(report.to_dict(), indent=2) if arguments.json else report, flush=True)
     if html:
         write_whole(html, page(report, f"Graph Clinic: {path.name}").encode("utf-8", "replace"))
-    return 130 if report._interrupted else EXIT_STATUS[report.verdict]
+    return 130 if report._analysis.interrupted else EXIT_STATUS[report.verdict]

@@ -1,4 +1,4 @@
-"""Check this installation, and say how to mend what is missing."""
+"""Check this installation, and say how to fix what is missing."""
 
 import argparse
 

@@ -16,8 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from graphclinic.catalogue import faults, listing
-    from graphclinic.catalogue.explaining import explain
+    from graphclinic.api.explain import explain
+    from graphclinic.faults import faults
+    from graphclinic.report import listing
 
     if arguments.list:
         summaries = [listing.summary(fault) for fault in faults().values()]
@@ -37,7 +38,7 @@ def _json(content: object) -> str:
 
 
 def _read(name: str) -> bytes:
-    from graphclinic.catalogue.pastes import LARGEST_INPUT
+    from graphclinic.faults.pastes import LARGEST_INPUT
 
     # One byte too many is enough for a refusal, however large or endless the input is.
     if name == "-":

@@ -22,20 +22,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from graphclinic.diagnosis.report import EXIT_STATUS
-    from graphclinic.programs.api import Options
-    from graphclinic.repair.api import fix_file
+    from graphclinic.analyze.program import Options
+    from graphclinic.api.fix import fix_file
     from graphclinic.repair.saving import save
+    from graphclinic.report.diagnosis import EXIT_STATUS
 
     name, _, function = arguments.target.rpartition(":")
     if not (name and function.isidentifier()):  # no colon, or only that of a Windows drive
         name, function = arguments.target, None
     options = Options(xla=arguments.xla, steps=arguments.steps, timeout=arguments.timeout)
     found = fix_file(Path(name), function, options, arguments.passed_on, not arguments.no_gradients)
-    backups = []
+    backups, outcome = [], found._outcome
     try:
-        if arguments.write and found.patch and not found._interrupted:
-            backups = [str(each) for each in save(found._contents, found._as_read)]
+        if arguments.write and found.patch and not outcome.analysis.interrupted:
+            backups = [str(each) for each in save(outcome.contents, outcome.as_read)]
     finally:  # a patch that could not be written is still shown
         print(
             json.dumps(found.to_dict() | {"backups": backups}, indent=2)
@@ -45,4 +45,4 @@ def run(arguments: argparse.Namespace) -> int:
     if found.patch and not arguments.json:
         kept = f"Written. What was there is kept as {', '.join(backups)}."
         print(f"\n{kept if backups else 'Nothing was changed. To apply the patch, add --write.'}")
-    return 130 if found._interrupted else EXIT_STATUS[found.verdict]
+    return 130 if outcome.analysis.interrupted else EXIT_STATUS[found.verdict]

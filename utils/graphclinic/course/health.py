@@ -1,4 +1,4 @@
-"""Whether this installation can run the course, and how to mend it if not."""
+"""Whether this installation can run the course, and how to fix it if not."""
 
 import os
 import platform
@@ -55,7 +55,7 @@ class Check:
 
 
 def _pip(command: str) -> str:
-    return f'Mend it with: "{sys.executable}" -m pip {command}'
+    return f'Fix it with: "{sys.executable}" -m pip {command}'
 
 
 def _packages() -> Check:
@@ -63,10 +63,10 @@ def _packages() -> Check:
     missing = [name for name in needs if not installed_version(name)]
     if not missing:
         return Check("Packages", "ok", "all are installed")
-    mend = _pip("install " + " ".join(f'"{needs[name]}"' for name in missing))
+    remedy = _pip("install " + " ".join(f'"{needs[name]}"' for name in missing))
     if missing == ["jupyterlab"]:  # as on Colab
-        return Check("Packages", "absent", f"jupyterlab, which only `start` needs\n{mend}")
-    return Check("Packages", "FAILED", f"missing: {', '.join(missing)}\n{mend}")
+        return Check("Packages", "absent", f"jupyterlab, which only `start` needs\n{remedy}")
+    return Check("Packages", "FAILED", f"missing: {', '.join(missing)}\n{remedy}")
 
 
 def _notebooks() -> Check:
@@ -94,13 +94,13 @@ def _tensorflow_installed() -> Check:
     if not found:
         return Check("TensorFlow", "FAILED", "not installed\n" + _pip(f'install "{wanted}"'))
     if len(found) > 1:
-        mend = f"{_pip('uninstall ' + ' '.join(found))}\nand then install one of them."
-        return Check("TensorFlow", "FAILED", f"{listed} overwrite each other's files\n{mend}")
+        remedy = f"{_pip('uninstall ' + ' '.join(found))}\nand then install one of them."
+        return Check("TensorFlow", "FAILED", f"{listed} overwrite each other's files\n{remedy}")
     ((build, release),) = found.items()
     if not _is_supported("tensorflow", release):
         # The same build, because any other would be written over its files.
-        mend = _pip(f'install "{build}{wanted.removeprefix("tensorflow")}"')
-        return Check("TensorFlow", "FAILED", f"{listed}, but the course needs {wanted}\n{mend}")
+        remedy = _pip(f'install "{build}{wanted.removeprefix("tensorflow")}"')
+        return Check("TensorFlow", "FAILED", f"{listed}, but the course needs {wanted}\n{remedy}")
     return Check("TensorFlow", "ok", listed)
 
 
@@ -128,16 +128,16 @@ def _tensorflow() -> Iterator[Check]:
         return
     steps, error = _trial(_TRIAL)
     if "TensorFlow" not in steps:
-        mend = _reinstall_tensorflow()
+        remedy = _reinstall_tensorflow()
         if os.name == "nt":
-            mend += "\nOn Windows it also needs the Microsoft Visual C++ Redistributable."
-        yield Check("TensorFlow", "FAILED", f"{installed.detail} does not load:\n{error}\n{mend}")
+            remedy += "\nOn Windows it also needs the Microsoft Visual C++ Redistributable."
+        yield Check("TensorFlow", "FAILED", f"{installed.detail} does not load:\n{error}\n{remedy}")
         return
     yield installed
     if "XLA" not in steps:
         flags = [name for name in ("XLA_FLAGS", "TF_XLA_FLAGS") if os.environ.get(name)]
-        mend = f"Unset {' and '.join(flags)}." if flags else "Use TensorFlow's build from PyPI."
-        yield Check("XLA", "FAILED", f"{error}\n{mend}")
+        remedy = f"Unset {' and '.join(flags)}." if flags else "Use TensorFlow's build from PyPI."
+        yield Check("XLA", "FAILED", f"{error}\n{remedy}")
         return
     yield Check("XLA", "ok", "compiled and ran a gradient")
     yield _tpu_compiler("TPU compiler" in steps, error)
@@ -162,14 +162,14 @@ def _tpu_compiler(compiled: bool, error: str) -> Check:
 def _jax() -> Check:
     wanted, release = requirements()["jax"], installed_version("jax") or "0"
     if not _is_supported("jax", release):
-        mend = _pip(f'install "{wanted}"')
-        return Check("JAX", "FAILED", f"jax {release}, but the course needs {wanted}\n{mend}")
+        remedy = _pip(f'install "{wanted}"')
+        return Check("JAX", "FAILED", f"jax {release}, but the course needs {wanted}\n{remedy}")
     steps, error = _trial(_JAX_TRIAL)
     if "JAX" in steps:
         return Check("JAX", "ok", f"jax {release} compiled and ran a gradient on the CPU")
     # Without their requirements, so that TensorFlow keeps its NumPy.
-    mend = _pip(f'install --force-reinstall --no-deps "jax=={release}" "jaxlib=={release}"')
-    return Check("JAX", "FAILED", f"jax {release} does not work:\n{error}\n{mend}")
+    remedy = _pip(f'install --force-reinstall --no-deps "jax=={release}" "jaxlib=={release}"')
+    return Check("JAX", "FAILED", f"jax {release} does not work:\n{error}\n{remedy}")
 
 
 def _kernel() -> Check:
@@ -183,8 +183,8 @@ def _kernel() -> Check:
     result = run_notebook(new_notebook(cells=[cell]), timeout=_SECONDS)
     if result.status == "passed":
         return Check("Kernel", "ok", "ran a notebook with this Python")
-    mend = _pip("install --upgrade ipykernel papermill")
-    return Check("Kernel", "FAILED", f"{result.problem}\n{mend}")
+    remedy = _pip("install --upgrade ipykernel papermill")
+    return Check("Kernel", "FAILED", f"{result.problem}\n{remedy}")
 
 
 def _attached_tpu() -> Check:
@@ -197,12 +197,12 @@ def _attached_tpu() -> Check:
     if release := installed_version("tensorflow-tpu"):
         route = "TensorFlow"
         # JAX's own libtpu would replace the one that this build needs.
-        mend = None if has_libtpu else _pip(f'install "tensorflow-tpu=={release}"')
+        remedy = None if has_libtpu else _pip(f'install "tensorflow-tpu=={release}"')
     else:
         route = "JAX"
-        mend = why_jax_is_too_old() or (None if has_libtpu else _pip('install "jax[tpu]"'))
-    if mend:
-        return Check("Attached TPU", "FAILED", f"{chips}, but nothing to reach it with\n{mend}")
+        remedy = why_jax_is_too_old() or (None if has_libtpu else _pip('install "jax[tpu]"'))
+    if remedy:
+        return Check("Attached TPU", "FAILED", f"{chips}, but nothing to reach it with\n{remedy}")
     return Check("Attached TPU", "ok", f"{chips}, not opened; the {route} route is installed")
 
 

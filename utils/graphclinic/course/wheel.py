@@ -10,6 +10,7 @@ from pathlib import Path
 
 from graphclinic.paths import course_root, notebooks_in
 
+_LEFT_OUT = {"__pycache__", "_course", "cases.toml"}
 _WHEEL = "Wheel-Version: 1.0\nGenerator: graphclinic\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -27,7 +28,7 @@ def pack_wheel() -> tuple[str, bytes]:
     files = {
         f"graphclinic/{path.relative_to(package).as_posix()}": path.read_bytes()
         for path in sorted(package.rglob("*"))
-        if path.is_file() and not {"__pycache__", "_course"} & {*path.relative_to(package).parts}
+        if path.is_file() and not _LEFT_OUT & {*path.relative_to(package).parts}
     }
     for path in notebooks_in(course / "labs"):
         files[f"graphclinic/_course/{path.relative_to(course).as_posix()}"] = path.read_bytes()

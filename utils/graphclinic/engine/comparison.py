@@ -13,7 +13,7 @@ RELATIVE = {"bfloat16": 4e-2, "float16": 1e-2, "float32": 1e-4, "float64": 1e-9}
 RELATIVE |= {"complex64": RELATIVE["float32"], "complex128": RELATIVE["float64"]}
 # XLA flushes to zero what is too small for a type's full precision.
 _SMALLEST = {"float16": 2e-7, "float64": 1e-300, "complex128": 1e-300}
-_MARGIN = 4  # times the widest spread that shaking gave any entry
+_MARGIN = 4  # times the widest spread that perturbing gave any entry
 _OWN_MARGIN = 100  # times an entry's own spread, which a few samples tell only roughly
 _SMOOTH = 1e-4  # a spread beyond this share of the scale is a jump, which any entry might make
 _LEAST_MASK = 9e3  # -1e4 is the mildest in use, and bfloat16 rounds it down
@@ -114,10 +114,10 @@ def _mask_size(value: Value) -> float:
 
 def _spreads(samples: Sequence[Value], mask: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """How far each entry strays from the first sample's, and which entries are masked."""
-    for steady, *shaken in _pairs(*samples):
+    for steady, *perturbed in _pairs(*samples):
         with np.errstate(all="ignore"):
             spread = np.zeros(steady.shape, _numbers(steady).real.dtype)
-            for gap in (np.abs(_numbers(each) - steady) for each in shaken):
+            for gap in (np.abs(_numbers(each) - steady) for each in perturbed):
                 np.maximum(spread, gap, out=spread, where=np.isfinite(gap))
         yield spread, np.abs(_numbers(steady)) >= mask
 
@@ -145,7 +145,7 @@ Comparison = Equal | Different | NotCompared
 def beyond_rounding(
     expected: Value, actual: Value, found: Difference, samples: Sequence[Value]
 ) -> Difference | NotCompared | None:
-    """`samples` are the same value from a steady run, and then from runs that were shaken."""
+    """`samples` are the same value from a steady run, and then from runs that were perturbed."""
     if found.aspect != "entries" or expected.dtype == "string":
         return found
     mask = _mask_size(expected)
@@ -177,9 +177,9 @@ def beyond_rounding(
 def compare(
     reference: Sequence[Values],
     other: Sequence[Values],
-    shaken: Callable[[], Sequence[Sequence[Values]]] | None,
+    perturbed: Callable[[], Sequence[Sequence[Values]]] | None,
 ) -> Comparison:
-    """Two runs, call by call. Without `shaken`, only a value's own type allows for rounding."""
+    """Two runs, call by call. Without `perturbed`, only a value's own type allows for rounding."""
     unsettled: dict[Label, NotCompared] = {}
     for call, (expected, actual) in enumerate(zip(reference, other, strict=False)):
         for label in {**expected, **actual}:
@@ -190,9 +190,9 @@ def compare(
                 continue
             left, right = expected[label], actual[label]
             found: Difference | NotCompared | None = difference(left, right)
-            if isinstance(found, Difference) and found.aspect == "entries" and shaken:
+            if isinstance(found, Difference) and found.aspect == "entries" and perturbed:
                 assert left and right
-                samples = [value for run in shaken() if (value := run[call].get(label))]
+                samples = [value for run in perturbed() if (value := run[call].get(label))]
                 found = beyond_rounding(left, right, found, samples)
             if isinstance(found, Difference):
                 return Different(label, call, found)

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from graphclinic.engine import gradients
 from graphclinic.engine.observations import Event
 from graphclinic.engine.tensors import array, is_float
 from graphclinic.errortext import Place
+from graphclinic.tfcompat.lazy import tf
 
 
 def _slopes(function: Any, args: list[Any], kwargs: Any, index: int) -> tuple[float, float] | None:

@@ -9,7 +9,7 @@ import tensorflow as tf
 from graphclinic.engine import draws
 from graphclinic.engine.comparison import RELATIVE, difference, scale
 from graphclinic.engine.harness import Harness
-from graphclinic.engine.modes import Mode, Way
+from graphclinic.engine.modes import Mode, RunConfig
 from graphclinic.engine.observations import LOOPS, GraphOp
 from graphclinic.engine.subject import Subject
 from graphclinic.engine.tensors import is_readable, read
@@ -36,9 +36,9 @@ def _comparable(outputs: Iterable[Any]) -> list[Any]:
     return [tensor for tensor in outputs if is_readable(tensor) and tensor.dtype != tf.string]
 
 
-def _outputs(packed: bytes, way: Way, call: int) -> _Outputs:
+def _outputs(packed: bytes, config: RunConfig, call: int) -> _Outputs:
     subject = Subject(packed)
-    harness = Harness(subject, way)
+    harness = Harness(subject, config)
     listed: list[GraphOp] = []
     outputs: list[list[Any]] = []
 
@@ -54,22 +54,22 @@ def _outputs(packed: bytes, way: Way, call: int) -> _Outputs:
         # A loop's first two outputs are its own counter and bound.
         return [_comparable(find(op.name).outputs[2 * (op.type in LOOPS) :]) for op in listed]
 
-    if way.mode is Mode.EAGER:
+    if config.mode is Mode.EAGER:
         harness.on_op = note
     else:
         harness.also_return = every_output
     for args in subject.sequence[: call + 1]:
-        if way.mode is Mode.EAGER:
+        if config.mode is Mode.EAGER:
             del listed[:], outputs[:]
         returned = harness.function(*args, **subject.kwargs)[2]
     return _keyed(zip(listed, returned or outputs, strict=True))
 
 
-def find(packed: bytes, way: Way, call: int) -> GraphOp | None:
+def find(packed: bytes, config: RunConfig, call: int) -> GraphOp | None:
     try:
-        earlier = Mode.GRAPH if way.mode is Mode.XLA else Mode.EAGER
-        reference = _outputs(packed, way.in_mode(earlier), call)
-        other = _outputs(packed, way, call)
+        earlier = Mode.GRAPH if config.mode is Mode.XLA else Mode.EAGER
+        reference = _outputs(packed, config.in_mode(earlier), call)
+        other = _outputs(packed, config, call)
     except Exception:  # XLA cannot return everything that it can compute
         return None
     dtypes = {tensor.dtype.name for _, outputs in other.values() for tensor in outputs}

@@ -4,14 +4,15 @@ Stateless draws of bits agree in every mode. All other draws are rebuilt on thos
 one takes its key from a counter.
 """
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
-
 from graphclinic.tfcompat import private
+from graphclinic.tfcompat.lazy import tf
 
 _RANDOM_OP = re.compile(
     r"(Stateless|Stateful)?(Random(?!GetKey|GetAlg|Dataset)|Multinomial|SampleDistorted"

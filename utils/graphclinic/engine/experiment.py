@@ -4,17 +4,25 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from graphclinic.engine import worker
 from graphclinic.engine.comparison import Comparison, Different, NotCompared, compare
-from graphclinic.engine.modes import Mode, Way
-from graphclinic.engine.observations import Failure, GraphOp, Outline, Repeat, Run
+from graphclinic.engine.modes import Mode, RunConfig
+from graphclinic.engine.observations import (
+    ApiCall,
+    Failure,
+    FunctionInfo,
+    GraphOp,
+    LineEffects,
+    Repeat,
+    Run,
+)
 from graphclinic.engine.packages import pack
 from graphclinic.engine.values import Label, Values
-from graphclinic.engine.worker import WORKER, Surroundings
+from graphclinic.engine.worker import WORKER, WorkerEnv
 from graphclinic.errors import ClinicError, OwnFailure
 from graphclinic.errortext import Place, is_user_file
 from graphclinic.guard import Refused
@@ -41,10 +49,10 @@ def failure_after(lost: WorkerLost) -> Failure:
     return Failure(lost.kind, brief, last_words, tuple(places), while_tracing=tracing)
 
 
-def stray_draws(run: Run, way: Way) -> list[str]:
+def stray_draws(run: Run, config: RunConfig) -> list[str]:
     """The random ops whose numbers differ from mode to mode, even with shared draws."""
     left = (kind for kind in run.draws if not _SHARED_BY_KEY.match(kind))
-    return [k for k in left if way.mode is Mode.XLA or not k.startswith("Stateless")]
+    return [k for k in left if config.mode is Mode.XLA or not k.startswith("Stateless")]
 
 
 @contextmanager
@@ -58,33 +66,34 @@ class Experiment:
     def __init__(
         self,
         packed: bytes,
-        outline: Outline,
-        surroundings: Surroundings,
+        info: FunctionInfo,
+        env: WorkerEnv,
         folder: Path,
         limits: Limits,
     ) -> None:
-        self.outline, self.limits = outline, limits
+        self.info, self.limits = info, limits
         self.size = 0  # ops in the largest run so far
         self.setbacks: dict[str, Failure] = {}  # the side questions that went unanswered, and why
         self.on_wait: Callable[[str], None] = lambda doing: None
-        self.surroundings = surroundings
+        self.env = env
         self._packed, self._folder = packed, folder
-        self._runs: dict[Way, Run] = {}
-        self._shaken: dict[tuple[Way, bool], list[Run]] = {}
+        self._api_calls: dict[RunConfig, list[ApiCall]] = {}
+        self._runs: dict[RunConfig, Run] = {}
+        self._perturbed: dict[tuple[RunConfig, bool], list[Run]] = {}
 
     @classmethod
     def of_request(
         cls, request: Any, files: Iterable[str], folder: Path, limits: Limits
     ) -> "Experiment":
         packed = pack(request, folder)
-        return cls(packed, request.outline(files), Surroundings.here(), folder, limits)
+        return cls(packed, request.info(files), WorkerEnv.here(), folder, limits)
 
     @classmethod
     def of_file(cls, file: Path, function: str, folder: Path, limits: Limits) -> "Experiment":
         # A short limit is meant for the function, and not for imports.
         loading = replace(limits, timeout=max(limits.timeout or LOADING_SECONDS, 30))
 
-        def load(where: Surroundings, may_restart: bool) -> Any:
+        def load(where: WorkerEnv, may_restart: bool) -> Any:
             task, arguments = "graphclinic.engine.files:pack_file", (str(file), function, folder)
             try:
                 return worker.run(
@@ -92,7 +101,7 @@ class Experiment:
                     *arguments,
                     may_restart,
                     limits=loading,
-                    surroundings=where,
+                    env=where,
                     keeps_writes_in=folder,
                     may_download=True,
                 )
@@ -100,24 +109,24 @@ class Experiment:
                 message = f"{file.name} did not get as far as calling {function}: {lost}"
                 raise ClinicError(message) from None
 
-        here = Surroundings.here()
+        here = WorkerEnv.here()
         try:
-            packed, outline, where = load(here, True)
+            packed, info, where = load(here, True)
         except worker.NeedsFreshWorker as too_late:
             WORKER.stop()
-            packed, outline, where = load(too_late.surroundings, False)
+            packed, info, where = load(too_late.env, False)
         if where.keras_backend == "tensorflow":  # the file has not chosen one itself
             where = replace(where, keras_backend=here.keras_backend)
-        return cls(packed, outline, replace(where, accelerator=here.accelerator), folder, limits)
+        return cls(packed, info, replace(where, accelerator=here.accelerator), folder, limits)
 
     def of_other(self, packed: bytes) -> "Experiment":
-        """Another subject, in the same surroundings."""
-        return Experiment(packed, self.outline, self.surroundings, self._folder, self.limits)
+        """Another subject, with the same worker environment and limits."""
+        return Experiment(packed, self.info, self.env, self._folder, self.limits)
 
     @property
     def seconds(self) -> float:
         """The time limit of the next run."""
-        generous = (_SECONDS + _SECONDS_PER_OP * self.size) * min(self.outline.calls, 5)
+        generous = (_SECONDS + _SECONDS_PER_OP * self.size) * min(self.info.calls, 5)
         return self.limits.timeout or round(generous)
 
     def ask(self, task: str, doing: str, *args: Any) -> Any:
@@ -128,7 +137,7 @@ class Experiment:
                 self._packed,
                 *args,
                 limits=replace(self.limits, timeout=self.seconds),
-                surroundings=self.surroundings,
+                env=self.env,
                 waiting=lambda: self.on_wait(doing),
             )
         except WorkerLost as lost:
@@ -146,27 +155,29 @@ class Experiment:
         self.setbacks[doing] = answer
         return None
 
-    def run(self, way: Way) -> Run:
-        if way not in self._runs:
-            doing = f"running {'the gradient' if way.gradient else 'it'} {way.mode.phrase}"
-            answer = self.ask("probes:observe", doing, self._folder, way)
-            run = self._runs[way] = Run(failure=answer) if isinstance(answer, Failure) else answer
+    def run(self, config: RunConfig) -> Run:
+        if config not in self._runs:
+            doing = f"running {'the gradient' if config.gradient else 'it'} {config.mode.phrase}"
+            answer = self.ask("probes:observe", doing, self._folder, config)
+            run = self._runs[config] = (
+                Run(failure=answer) if isinstance(answer, Failure) else answer
+            )
             self.size = max(self.size, run.size)
-        return self._runs[way]
+        return self._runs[config]
 
-    def shaken(self, way: Way, every_op: bool = True) -> list[Run]:
+    def perturbed(self, config: RunConfig, every_op: bool = True) -> list[Run]:
         """Its steady run as a graph, and then runs whose arithmetic is a little off."""
-        graph = way.in_mode(Mode.GRAPH)
-        if (graph, every_op) not in self._shaken:
+        graph = config.in_mode(Mode.GRAPH)
+        if (graph, every_op) not in self._perturbed:
             failed = self.run(graph).failure
-            task = ("probes:observe_shaken", "measuring rounding", self._folder, graph, every_op)
+            task = ("probes:observe_perturbed", "measuring rounding", self._folder, graph, every_op)
             runs = None if failed else self._aside(*task)
-            self._shaken[graph, every_op] = [self.run(graph), *runs] if runs else []
-        return self._shaken[graph, every_op]
+            self._perturbed[graph, every_op] = [self.run(graph), *runs] if runs else []
+        return self._perturbed[graph, every_op]
 
     def compare(
-        self, reference: Way, way: Way, gradient: bool, left_out: set[Label]
-    ) -> tuple[Comparison, Way]:
+        self, reference: RunConfig, config: RunConfig, gradient: bool, left_out: set[Label]
+    ) -> tuple[Comparison, RunConfig]:
         """The values or gradients of two runs that succeeded, and the way that settled it."""
 
         def seen(run: Run) -> list[Values]:
@@ -174,47 +185,62 @@ class Experiment:
                 {k: v for k, v in each.items() if k not in left_out} for each in run.seen(gradient)
             ]
 
-        def shaken(every_op: bool) -> list[list[Values]]:
-            return [run.seen(gradient) for run in self.shaken(way, every_op)]
+        def perturbed(every_op: bool) -> list[list[Values]]:
+            return [run.seen(gradient) for run in self.perturbed(config, every_op)]
 
         def allowing_for_rounding() -> Comparison:
-            # Shaking every op makes a graph many times larger. Shaking its variables alone is a
-            # part of that, so what it explains needs no more.
+            # Perturbing every op makes a graph many times larger. Perturbing only its variables
+            # is a part of that, so what it explains needs no more.
             for every_op in (False, True) if self.size > _LARGE else (True,):
-                found = compare(seen(first), seen(second), partial(shaken, every_op))
+                found = compare(seen(first), seen(second), partial(perturbed, every_op))
                 if not isinstance(found, Different):
                     break
             return found
 
-        first, second = self.run(reference), self.run(way)
+        first, second = self.run(reference), self.run(config)
         if not (first.draws or second.draws):
-            return allowing_for_rounding(), way
+            return allowing_for_rounding(), config
         as_drawn = compare(seen(first), seen(second), None)
         if not isinstance(as_drawn, Different):
-            return as_drawn, way
-        reference, way = replace(reference, shared_draws=True), replace(way, shared_draws=True)
-        first, second = self.run(reference), self.run(way)
+            return as_drawn, config
+        reference, config = (
+            replace(reference, shared_draws=True),
+            replace(config, shared_draws=True),
+        )
+        first, second = self.run(reference), self.run(config)
         unshared = "it draws random numbers in a way that cannot be made the same in each mode"
         if failure := first.failure or second.failure:
             if failure.kind in ("timeout", "ours"):
                 self.setbacks["running it with shared random numbers"] = failure
-            return NotCompared(unshared), way
-        stray = stray_draws(second, way)
+            return NotCompared(unshared), config
+        stray = stray_draws(second, config)
         # Draws that vary from run to run would be taken for rounding.
         found = compare(seen(first), seen(second), None) if stray else allowing_for_rounding()
         if isinstance(found, Different) and (stray or first.shared_draws != second.shared_draws):
-            return NotCompared(unshared), way
-        return found, way
+            return NotCompared(unshared), config
+        return found, config
 
-    def departure(self, way: Way, call: int) -> GraphOp | None:
+    def departure(self, config: RunConfig, call: int) -> GraphOp | None:
         """The first op whose output differs from that in the mode before."""
-        return self._aside("departure:find", "looking for the first op that differs", way, call)
+        return self._aside("departure:find", "looking for the first op that differs", config, call)
 
-    def missing_kernels(self, way: Way, call: int) -> list[GraphOp]:
-        return self._aside("probes:missing_kernels", "listing what XLA lacks", way, call) or []
+    def missing_kernels(self, config: RunConfig, call: int) -> list[GraphOp]:
+        return self._aside("probes:missing_kernels", "listing what XLA lacks", config, call) or []
 
     def repeats(self, compiles: bool) -> list[Repeat]:
         return self._aside("repeats:observe", "counting traces and compilations", compiles) or []
+
+    @cached_property
+    def line_effects(self) -> LineEffects:
+        """Without an answer a finding only has a less exact line, so that is no setback."""
+        answer = self.ask("lines:effects", "following it line by line")
+        return LineEffects() if isinstance(answer, Failure) else answer
+
+    def api_calls(self, config: RunConfig) -> list[ApiCall]:
+        if config not in self._api_calls:
+            answer = self.ask("lines:api_calls", "looking for what it calls", config)
+            self._api_calls[config] = [] if isinstance(answer, Failure) else answer
+        return self._api_calls[config]
 
     def stalled_loop(self) -> Place | None:
         answer = self.ask(

@@ -14,14 +14,16 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from graphclinic.engine.observations import Outline
+from graphclinic.engine.api_calls import ApiCalls
+from graphclinic.engine.observations import ApiCall, FunctionInfo
 from graphclinic.engine.packages import CannotPack, pack, unpack, user_modules
 from graphclinic.engine.subject import Request, seed_python
-from graphclinic.engine.worker import WORKER, NeedsFreshWorker, Surroundings
+from graphclinic.engine.worker import WORKER, NeedsFreshWorker, WorkerEnv
 from graphclinic.errors import ClinicError
 from graphclinic.errortext import core_message, user_places
 from graphclinic.guard import Refused, refusal_behind
 from graphclinic.processes import tell
+from graphclinic.tfcompat import hooks
 
 _MODULE_NAME = "__diagnosed__"
 _TOO_LATE = re.compile("cannot be modified after|at program startup")
@@ -86,32 +88,34 @@ def execute(file: str, function: str) -> Request:
 
 def pack_file(
     file: str, function: str, folder: Path, may_restart: bool
-) -> tuple[bytes, Outline, Surroundings]:
+) -> tuple[bytes, FunctionInfo, WorkerEnv]:
     """Also gives the environment and the working folder, as the file leaves them."""
-    before = Surroundings.of(os.environ)
+    before, api_calls = WorkerEnv.of(os.environ), list[ApiCall]()
     try:
         try:
-            request = execute(file, function)
+            with hooks.listening(ApiCalls(api_calls.append).listeners()):
+                request = execute(file, function)
         finally:  # whatever it raised may come of the settings too
-            after = Surroundings.of(os.environ)
+            after = WorkerEnv.of(os.environ)
             changed = WORKER.settings_in(after.environment) != WORKER.settings_in(
                 before.environment
             )
             if changed and may_restart:
                 raise NeedsFreshWorker("The file changes TensorFlow's environment.")
     except NeedsFreshWorker as error:
-        error.surroundings = Surroundings(after.environment, before.folder)
+        error.env = WorkerEnv(after.environment, before.folder)
         raise
     if not may_restart or len(tf.config.list_logical_devices("CPU")) > 1:
         tell(spoiled=True)
     del sys.modules[_MODULE_NAME]  # or its functions could be pickled as mere names
     neighbours = (str(module.__file__) for module in user_modules(list(sys.modules)))
-    outline = request.outline([file, *neighbours])
+    info = request.info([file, *neighbours])
+    info = replace(info, api_calls=(*info.api_calls, *api_calls))
     try:
         packed = pack(request, folder)
         del request
         unpack(packed)
     except CannotPack:  # then the file is executed again for every run
         again = pack(functools.partial(execute, file, function))
-        return again, outline, replace(after, folder=before.folder)
-    return packed, outline, after
+        return again, info, replace(after, folder=before.folder)
+    return packed, info, after

@@ -1,13 +1,15 @@
 """The gradient of a result under fixed, uneven weights. A plain sum hides faults, as of softmax."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from graphclinic.tfcompat.hooks import own_code
+from graphclinic.tfcompat.lazy import tf
 
 _PERIOD = 1009
 

@@ -1,22 +1,24 @@
 """Reading a traced graph: which line and layer made each op, and which ops XLA lacks."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import tensorflow as tf
-
+from graphclinic.engine.draws import is_random
 from graphclinic.engine.observations import LOOPS, GraphOp, Layer
 from graphclinic.errortext import Place, is_user_file
 from graphclinic.tfcompat import private
+from graphclinic.tfcompat.lazy import tf
 from graphclinic.tfcompat.objects import inner_graphs
 
 _SETTINGS = ("seed", "seed2", "resize_if_index_out_of_bounds", "element_dtype")
 _NEED_NO_KERNEL = ("Placeholder", "Const", "Identity", "NoOp")
 
 
-def _innermost(frames: Iterable[Any]) -> Place | None:
-    found = [frame for frame in frames if is_user_file(frame.filename)]
+def _innermost(frames: Iterable[Any], skipped: int = 0) -> Place | None:
+    found = [frame for frame in frames if is_user_file(frame.filename)][: -skipped or None]
     return Place(found[-1].filename, found[-1].lineno, found[-1].name) if found else None
 
 
@@ -24,9 +26,9 @@ def place_of(op: tf.Operation) -> Place | None:
     return _innermost(op.traceback or ())
 
 
-def traced_place() -> Place | None:
-    """The user's line that is being traced, seen through AutoGraph's rewriting."""
-    return _innermost(private.extract_stack())
+def traced_place(skipped: int = 0) -> Place | None:
+    """The user's running line, seen through AutoGraph's rewriting, or one that many frames out."""
+    return _innermost(private.extract_stack(), skipped)
 
 
 class Origins:
@@ -133,6 +135,15 @@ def draws_with_fixed_key(graph: tf.Graph) -> list[Place]:
         elif op.type == "StatelessRandomGetKeyCounter" and (place := place_of(op)):
             found.append(place)
     return found
+
+
+def sources_of_outputs(graph: Any) -> list[set[str]]:
+    """For each output, the names of the inputs and of the random ops that it is computed from."""
+    found: dict[Any, set[str]] = {}
+    for op in graph.get_operations():
+        own = {op.name} if op.type == "Placeholder" or is_random(op.type) else set()
+        found[op] = own.union(*(found.get(tensor.op, ()) for tensor in op.inputs))
+    return [found[tensor.op] for tensor in graph.outputs]
 
 
 def _has_xla_kernel(op: tf.Operation) -> bool:

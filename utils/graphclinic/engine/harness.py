@@ -1,18 +1,18 @@
 """Calling the subject in one mode, with or without a tape around it."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import tensorflow as tf
-
 from graphclinic.engine import graphs, state
 from graphclinic.engine.draws import SharedDraws
 from graphclinic.engine.gradients import weighted_gradient
 from graphclinic.engine.layers import LayerStack
-from graphclinic.engine.modes import Mode, Way
+from graphclinic.engine.modes import Mode, RunConfig
 from graphclinic.engine.observations import GraphOp
 from graphclinic.engine.subject import Subject
 from graphclinic.engine.tensors import dense_parts, is_float, leaves
@@ -21,6 +21,7 @@ from graphclinic.errortext import Place, running_place
 from graphclinic.processes import tell
 from graphclinic.tfcompat import hooks
 from graphclinic.tfcompat.hooks import own_code
+from graphclinic.tfcompat.lazy import tf
 from graphclinic.tfcompat.objects import plain, variable_key
 
 
@@ -75,28 +76,28 @@ def _watchable(leaf: Any) -> tuple[Any, Any]:
 class Harness:
     """`harness.function(*args, **kwargs)` gives the result, the gradients, and `also_return()`."""
 
-    def __init__(self, subject: Subject, way: Way) -> None:
-        self.subject, self.way = subject, way
-        if way.change:
-            way.change.prepare(subject)
+    def __init__(self, subject: Subject, config: RunConfig) -> None:
+        self.subject, self.config = subject, config
+        if config.change:
+            config.change.prepare(subject)
         self.asked: list[Asked] = []  # in the latest call or trace
         self.graph: Any = None  # stays None in eager mode
         self.layers = LayerStack()
-        self.draws = SharedDraws() if way.shared_draws else None
+        self.draws = SharedDraws() if config.shared_draws else None
         self.also_return: Callable[[], Any] = tuple
         self.on_op: Callable[..., Any] | None = None
         self._origins = graphs.Origins()
         self._tape: tf.GradientTape | None = None
-        self._one = tf.Variable(1.0, trainable=False) if way.gradient else None
-        self._fn = subject.as_given if way.keeps_graphs else subject.fn
+        self._one = tf.Variable(1.0, trainable=False) if config.gradient else None
+        self._fn = subject.as_given if config.keeps_graphs else subject.fn
         options = subject.options
-        if way.mode is not Mode.EAGER and options.get("autograph", True):
+        if config.mode is not Mode.EAGER and options.get("autograph", True):
             features = options.get("experimental_autograph_options")
             self._fn = hooks.with_autograph(subject.fn, features)
         kept = {
             key: options[key] for key in options.keys() & {"input_signature", "reduce_retracing"}
         }
-        self.function = in_mode(self._call, way.mode, **kept)
+        self.function = in_mode(self._call, config.mode, **kept)
 
     def ops(self, only: set[Any] | None = None) -> list[GraphOp]:
         return graphs.list_ops(self.graph, self._origins, only) if self.graph else []
@@ -108,12 +109,12 @@ class Harness:
             stack.enter_context(hooks.listening(listeners))
             if self.draws:
                 stack.enter_context(hooks.listening(self.draws.listeners()))
-            if self.way.change:
-                stack.enter_context(self.way.change.during_call())
+            if self.config.change:
+                stack.enter_context(self.config.change.during_call())
             if self.on_op:
                 stack.enter_context(hooks.on_op(self.on_op))
-            if self.way.mode is Mode.EAGER:
-                stack.enter_context(eagerly(not self.way.keeps_graphs))
+            if self.config.mode is Mode.EAGER:
+                stack.enter_context(eagerly(not self.config.keeps_graphs))
             else:
                 self.graph = tf.compat.v1.get_default_graph()
                 stack.enter_context(hooks.on_backward_step(self._origins.note_backward_step))
@@ -121,18 +122,20 @@ class Harness:
                 stack.callback(tell, tracing=False)
             yield
 
-    def _call(self, *args: Any, **kwargs: Any) -> tuple[Any, dict[str, Any], Any]:
+    def _call(self, *args: Any, **kwargs: Any) -> tuple[Any, dict[Label, Any], Any]:
         self.asked = []
         with self._listening():
-            result = self._taped(args, kwargs) if self.way.gradient else self._fn(*args, **kwargs)
+            result = (
+                self._taped(args, kwargs) if self.config.gradient else self._fn(*args, **kwargs)
+            )
         with own_code():
-            gradients: dict[str, Any] = {}
+            gradients: dict[Label, Any] = {}
             for each in self.asked:
                 parts = [part for part in tf.nest.flatten(each.gradient, True) if part is not None]
                 if not parts:
-                    gradients[each.label.text] = None
+                    gradients[each.label] = None
                 elif getattr(parts[0], "graph", None) is self.graph:  # not in a loop or a branch
-                    gradients[each.label.text] = next(dense_parts("", each.gradient))[1]
+                    gradients[each.label] = next(dense_parts("", each.gradient))[1]
             return result, gradients, self.also_return()
 
     def _watch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], Any]:
@@ -171,7 +174,7 @@ class Harness:
             found = weighted_gradient(tape, targets, list(sources.values()), self._one)
             self.asked = [
                 Asked(
-                    Label(Role.GRADIENT, f"the gradient for `{name}`"),
+                    Label.of(Role.GRADIENT, name),
                     source,
                     targets,
                     gradient,
@@ -222,12 +225,12 @@ def asked_of(
     ]
 
 
-def asked_by_tensorflow() -> bool:
-    """py_function, jacobians and recompute_grad use tapes of their own."""
+def asked_by_tensorflow(or_keras: bool = False) -> bool:
+    """Whether the library itself made the call. For example, a jacobian uses tapes of its own."""
     frame = sys._getframe(1)
     while frame.f_back:
         module = frame.f_globals.get("__name__", "")
         if not ("autograph" in module or module.startswith("graphclinic.")):
             break
         frame = frame.f_back
-    return module.startswith("tensorflow.")
+    return module.startswith(("tensorflow.", "keras.") if or_keras else "tensorflow.")

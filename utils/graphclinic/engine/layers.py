@@ -2,9 +2,10 @@
 
 from typing import Any
 
-import keras
-
+from graphclinic.engine.graphs import traced_place
 from graphclinic.engine.observations import Layer
+from graphclinic.errortext import running_place
+from graphclinic.tfcompat.lazy import keras, tf
 
 
 class LayerStack:
@@ -31,8 +32,9 @@ class LayerStack:
         policy = getattr(layer.dtype_policy, "name", "")
         nested = bool(self._running and self._running[-1].is_built_in)
         kind = type(layer).__name__
+        place = running_place() if tf.executing_eagerly() else traced_place()
         self._running.append(
-            Layer(layer.name, kind, policy, built_in, nested, layer.supports_jit, uses_xla)
+            Layer(layer.name, kind, policy, built_in, nested, layer.supports_jit, uses_xla, place)
         )
         self._raised = None
         try:

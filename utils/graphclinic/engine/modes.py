@@ -27,7 +27,7 @@ class Change(Protocol):
 
 
 @dataclass(frozen=True)
-class Way:
+class RunConfig:
     mode: Mode
     gradient: bool = False  # under a tape of ours
     shared_draws: bool = False  # with random numbers that are the same in every mode
@@ -43,5 +43,5 @@ class Way:
     def phrase(self) -> str:
         return f"in the gradient {self.mode.phrase}" if self.gradient else self.mode.phrase
 
-    def in_mode(self, mode: Mode) -> "Way":
+    def in_mode(self, mode: Mode) -> "RunConfig":
         return replace(self, mode=mode)

@@ -1,6 +1,8 @@
 """What the worker sends back about a run: plain data, with no verdict in it."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -8,8 +10,8 @@ from typing import Any, Literal
 import numpy as np
 
 from graphclinic.engine.values import Label, Values, is_inexact
-from graphclinic.errortext import Place
-from graphclinic.guard import Refusal
+from graphclinic.errortext import Place, core_message, python_traceback, user_places
+from graphclinic.guard import Refusal, refusal_behind
 
 TO_PYTHON = "ToPython"  # the type of an op that stands for a tensor's value being read out
 NUMPY_FUNCTION = "PyFunc"
@@ -28,6 +30,29 @@ class Layer:
     is_nested: bool  # in a built-in layer or model, so that no line of the user's calls it
     supports_xla: bool
     model_uses_xla: bool | None  # None unless it is in a compiled model
+    called_at: Place | None = None  # the innermost line of the user's that led to this call
+
+
+@dataclass(frozen=True)
+class ApiCall:
+    """A line of the user's that made an object, or called a function, of TensorFlow or Keras."""
+
+    names: frozenset[str]  # the name of the call in api_calls.py, or the classes of the object
+    place: Place
+    subject: str = ""  # the name of the layer or the tf.function, or the key of the variable
+    is_direct: bool = True  # False for an object that a library made, in a call from that line
+
+
+@dataclass
+class LineEffects:
+    """What the user's lines did in an eager run."""
+
+    visits: Counter[Place] = field(default_factory=Counter)  # in the order in which they first ran
+    changes: dict[str, Place] = field(default_factory=dict)  # by the path of the Python object
+    draws: list[Place] = field(default_factory=list)  # from `random` or `np.random`
+    clock_reads: list[Place] = field(default_factory=list)
+    returns: dict[str, Place] = field(default_factory=dict)  # the first, by the class returned
+    last_return: Place | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,11 +94,21 @@ class Op:
     has_gradient: bool = True
     layer: Layer | None = None
     in_metric: bool = False
+    api: str = ""  # the library function that the user's line called, such as "clip_by_value"
 
     @property
     def writes(self) -> bool:
         """Whether it changes the variable that is its first input."""
         return bool(_WRITES.search(self.type))
+
+    @property
+    def reads_state(self) -> bool:
+        return self.type.startswith("Random") or any(t.dtype == "resource" for t in self.inputs)
+
+    @property
+    def is_users(self) -> bool:
+        """Whether a line of the user's made it, and none of Keras's own layers."""
+        return bool(self.place) and not (self.layer and self.layer.is_built_in)
 
 
 @dataclass(frozen=True)
@@ -113,10 +148,14 @@ class Event:
         "global seed",
         "idle dropout",
         "told to train",
+        "layer loss",
+        "losses read",
+        "untaped call",
+        "predict",
     ]
     place: Place | None
     numbers: tuple[float, ...] = ()
-    tensor: Tensor | None = None
+    tensors: tuple[Tensor, ...] = ()  # the input of a dropout, or the variables of a layer
 
 
 @dataclass
@@ -129,8 +168,21 @@ class Trace:
     derivatives: list[Derivative] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     arguments: list[Tensor] = field(default_factory=list)
+    takes_python_integers: bool = False
     tensors: dict[Label, Tensor] = field(default_factory=dict)  # results, and variables' handles
     variable_names: dict[Label, str] = field(default_factory=dict)  # as TensorFlow has them
+
+    def events_of(self, kind: str) -> list[Event]:
+        return [event for event in self.events if event.kind == kind]
+
+    def ancestors(self, op: Op, tensors: Iterable[Tensor]) -> tuple[list[Op], set[Tensor]]:
+        """The ops and tensors whose values went into these inputs of `op`."""
+        ops, needed = [], set(tensors)
+        for earlier in reversed(self.ops[: self.ops.index(op)]):
+            if not needed.isdisjoint(earlier.outputs) and earlier.type != "Shape":
+                ops.append(earlier)
+                needed.update(earlier.inputs)
+        return ops, needed
 
 
 @dataclass(frozen=True)
@@ -150,6 +202,10 @@ class GraphOp:
     def backward(self) -> bool:
         return self.root.startswith("gradient_tape")
 
+    @property
+    def is_seeded(self) -> bool:
+        return bool(self.settings.get("seed") or self.settings.get("seed2"))
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -163,6 +219,27 @@ class Failure:
     while_tracing: bool = False
     refusal: Refusal | None = None  # what the guard refused
     traceback: str = ""  # set only for an error that TensorFlow and Keras had no part in
+    error_type: str = ""  # the name of the exception's class
+
+    @property
+    def place(self) -> Place | None:
+        """The innermost line of the user's."""
+        return self.places[-1] if self.places else None
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        if refusal := refusal_behind(error):
+            return cls.refused(refusal)
+        name = type(error).__name__
+        return cls(
+            "memory" if isinstance(error, MemoryError) else "raised",
+            f"{name}: {core_message(error, 300)}",
+            f"{name}: {error}",
+            tuple(user_places(error)),
+            from_kernel=hasattr(error, "error_code"),
+            traceback=python_traceback(error),
+            error_type=name,
+        )
 
     @classmethod
     def refused(cls, refusal: Refusal) -> "Failure":
@@ -218,10 +295,11 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Outline:
+class FunctionInfo:
     """What is known of a subject before it is run."""
 
     entry: Place | None = None  # where the function is defined
     calls: int = 1
     is_graph: bool = False  # it is a tf.function
     files: tuple[str, ...] = ()  # where its model may have been built, the likeliest first
+    api_calls: tuple[ApiCall, ...] = ()  # made before its first call, if that was watched

@@ -13,7 +13,7 @@ from typing import Any
 import cloudpickle
 
 from graphclinic.errors import ClinicError
-from graphclinic.errortext import is_user_file
+from graphclinic.errortext import is_cell, is_user_file, running_place
 
 MOST_BYTES = 2 * 10**9
 _LARGE_BYTES = 2**18
@@ -122,3 +122,11 @@ def unpack_with_variables(packed: bytes) -> tuple[Any, list[Any]]:
 
 def unpack(packed: bytes) -> Any:
     return unpack_with_variables(packed)[0]
+
+
+def users_files() -> list[str]:
+    """The calling file, a notebook's cells from the newest, and the user's modules."""
+    caller = running_place()
+    cells = [name for name in reversed(linecache.cache) if is_cell(name)]
+    modules = (str(module.__file__) for module in user_modules(list(sys.modules)))
+    return list(dict.fromkeys([*([caller.file] if caller else []), *cells, *modules]))

@@ -8,24 +8,25 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import keras  # noqa: F401 (see `warm`)
 import tensorflow as tf
 
 from graphclinic.engine import graphs, state
 from graphclinic.engine.draws import is_random
 from graphclinic.engine.harness import Harness
-from graphclinic.engine.modes import Mode, Way
+from graphclinic.engine.modes import Mode, RunConfig
 from graphclinic.engine.observations import Call, Failure, GraphOp, Run
 from graphclinic.engine.packages import pack, unpack
 from graphclinic.engine.recorder import Recorder
-from graphclinic.engine.rounding import Shaker, nudged
+from graphclinic.engine.rounding import Perturber, nudged
 from graphclinic.engine.subject import Request, Subject
 from graphclinic.engine.tensors import dense_parts, is_readable, read
 from graphclinic.engine.values import Label, Role
-from graphclinic.errortext import core_message, python_traceback, running_place, user_places
-from graphclinic.guard import refusal_behind
+from graphclinic.errortext import running_place
 from graphclinic.processes import tell
 from graphclinic.tfcompat import hooks
 
@@ -51,9 +52,10 @@ def leaving_a_trail() -> Iterator[None]:
 
 
 def failure_of(error: BaseException, harness: Harness, call: int = 0) -> Failure:
-    if refusal := refusal_behind(error):
-        return Failure.refused(refusal)
-    places = user_places(error)
+    failure = Failure.of(error)
+    if failure.refusal:
+        return failure
+    places = list(failure.places)
     if forward := getattr(error, "graphclinic_place", None):
         places.append(forward)
     by_name = {op.name: op for op in reversed(harness.ops())}
@@ -62,17 +64,12 @@ def failure_of(error: BaseException, harness: Harness, call: int = 0) -> Failure
     op = next((op for op in named if op.place), None)
     if op and op.place and (not places or op.backward):
         places.append(op.place)
-    name = type(error).__name__
-    exhausted = isinstance(error, MemoryError | tf.errors.ResourceExhaustedError)
-    return Failure(
-        "memory" if exhausted else "raised",
-        f"{name}: {core_message(error, 300)}",
-        f"{name}: {error}",
-        tuple(places),
-        isinstance(error, tf.errors.OpError),
-        call,
-        harness.layers.that_raised(error) or next((op.layer for op in named), None),
-        traceback=python_traceback(error),
+    return replace(
+        failure,
+        kind="memory" if isinstance(error, tf.errors.ResourceExhaustedError) else failure.kind,
+        places=tuple(places),
+        call=call,
+        layer=harness.layers.that_raised(error) or next((op.layer for op in named), None),
     )
 
 
@@ -94,21 +91,21 @@ def _make_call(harness: Harness, run: Run, args: Any, folder: Path, record: bool
         for text, part in dense_parts("the result", result)
         if (part is None or is_readable(part)) and not tf.is_symbolic_tensor(part)
     }
-    tensors |= {Label(Role.VARIABLE, f"the variable `{k}`"): v for k, v in variables.items()}
+    tensors |= {Label.of(Role.VARIABLE, k): v for k, v in variables.items()}
     run.own_tape |= any(asked.own for asked in harness.asked)
     if recorder:
         call.trace = recorder.finish(tensors, variables)
         run.draws |= recorder.draws
         run.enters_graphs |= recorder.enters_graphs
         run.size = max(run.size, len(call.trace.ops))
-    if harness.way.mode is Mode.EAGER:
+    if harness.config.mode is Mode.EAGER:
         harness.asked = []  # lets go of the tensors
     if run.failure:
         run.failed_trace = call.trace
         return
-    if not harness.way.gradient:
+    if not harness.config.gradient:
         call.values = {label: read(tensor, folder) for label, tensor in tensors.items()}
-    call.gradients = {Label(Role.GRADIENT, k): read(v, folder) for k, v in gradients.items()}
+    call.gradients = {label: read(tensor, folder) for label, tensor in gradients.items()}
     call.python_state = state.python_state(subject)
     run.calls.append(call)
 
@@ -145,21 +142,23 @@ def with_inputs_read(packed: bytes, folder: Path) -> bytes | Failure:
         request = unpack(packed)
         request = request if isinstance(request, Request) else request()
     except (tf.errors.OpError, StopIteration) as error:
-        return Failure("raised", f"{type(error).__name__}: {core_message(error, 200)}")
+        return Failure.of(error)
     if not request.calls:
         return Failure("raised", "the dataset is empty")
     return pack(request, folder)
 
 
-def observe(packed: bytes, folder: Path, way: Way) -> Run:
+def observe(packed: bytes, folder: Path, config: RunConfig) -> Run:
     gc.collect()  # earlier copies refer to themselves
-    harness = Harness(Subject(packed), way)
-    eager = way.mode is Mode.EAGER
+    harness = Harness(Subject(packed), config)
+    eager = config.mode is Mode.EAGER
     with hooks.sharing_conversions((folder, hash(packed))):
         run = _make_calls(harness, folder, record=eager)
-    if run.failure and way == Way(Mode.EAGER) and harness.subject.was_given_arrays:
+    if run.failure and config == RunConfig(Mode.EAGER) and harness.subject.was_given_arrays:
         # Code may count on arrays being arrays, which holds eagerly and in no other mode.
-        second = _make_calls(Harness(Subject(packed, keep_arrays=True), way), folder, record=True)
+        second = _make_calls(
+            Harness(Subject(packed, keep_arrays=True), config), folder, record=True
+        )
         run = run if second.failure else second
     run.ops = harness.ops()
     run.size = max(run.size, len(run.ops))
@@ -172,12 +171,12 @@ def observe(packed: bytes, folder: Path, way: Way) -> Run:
     return run
 
 
-def observe_shaken(packed: bytes, folder: Path, way: Way, every_op: bool) -> list[Run]:
+def observe_perturbed(packed: bytes, folder: Path, config: RunConfig, every_op: bool) -> list[Run]:
     """Runs of one graph whose arithmetic, or only whose variables, are a little off each time."""
     gc.collect()
     subject = Subject(packed)
-    harness = Harness(subject, way.in_mode(Mode.GRAPH))
-    harness.on_op = Shaker() if every_op else None
+    harness = Harness(subject, config.in_mode(Mode.GRAPH))
+    harness.on_op = Perturber() if every_op else None
     with suppress(Exception):  # the runs below meet it again
         harness.function.get_concrete_function(*subject.calls[0], **subject.kwargs)
     variables = [
@@ -194,9 +193,9 @@ def observe_shaken(packed: bytes, folder: Path, way: Way, every_op: bool) -> lis
     return [run for run in runs if not run.failure]
 
 
-def missing_kernels(packed: bytes, way: Way, call: int) -> list[GraphOp]:
+def missing_kernels(packed: bytes, config: RunConfig, call: int) -> list[GraphOp]:
     subject = Subject(packed)
-    harness = Harness(subject, way)
+    harness = Harness(subject, config)
     try:
         harness.function.get_concrete_function(*subject.sequence[call], **subject.kwargs)
     except Exception:  # the run itself has met this

@@ -1,13 +1,15 @@
 """Writing down one eager call: every op, with the user's line and a summary of its tensors."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from graphclinic.engine import custom_gradients
 from graphclinic.engine.draws import is_random
@@ -26,11 +28,14 @@ from graphclinic.engine.tensors import array, is_float, is_readable
 from graphclinic.engine.values import Label, widened
 from graphclinic.errortext import Place, is_user_file, running_place
 from graphclinic.tfcompat import hooks, objects, private
+from graphclinic.tfcompat.lazy import tf
 from graphclinic.tfcompat.objects import plain, tensor_key, view
 
 MOST_OPS = 50_000
+_READ_METHODS = ("numpy", "array", "float", "int")
 _MOST_ENTRIES = 2**16  # of a tensor that is kept whole
 _MOST_KEPT = 2**23
+_DISPATCHERS = ("error_handler", "op_dispatch_handler")  # TensorFlow wraps its functions in these
 
 
 def _extremes(values: np.ndarray) -> np.ndarray:
@@ -41,20 +46,25 @@ def _extremes(values: np.ndarray) -> np.ndarray:
         found = [flat.min(), flat.max(), *flat[:8]]
         if found[0] != found[0]:
             found += [np.fmin.reduce(flat), np.fmax.reduce(flat)]
-    return widened(np.array(found + [0] * (not flat.all()), flat.dtype))
+    if not flat.all():
+        found.append(0)
+    return widened(np.array(found, flat.dtype))
 
 
-def _running() -> tuple[Place | None, bool]:
-    """The user's innermost line, and whether a Keras metric is at work."""
-    place, frame = None, sys._getframe(2)
+def _running() -> tuple[Place | None, str, bool]:
+    """The user's innermost line, the function that it called, and whether a metric is at work."""
+    place, api, frame = None, "", sys._getframe(2)
     while frame and frame.f_code is not Harness._call.__code__:
         code = frame.f_code
         if code.co_name == "update_state":
-            return place or running_place(frame), True
+            return place or running_place(frame), api, True
         if place is None and is_user_file(code.co_filename):
             place = Place(code.co_filename, frame.f_lineno, code.co_name)
+        elif place is None and code.co_name not in _DISPATCHERS:
+            is_ours = frame.f_globals.get("__name__", "").startswith("graphclinic.")
+            api = api if is_ours else code.co_name
         frame = frame.f_back  # type: ignore[assignment]
-    return place, False
+    return place, api, False
 
 
 class Recorder:
@@ -100,7 +110,9 @@ class Recorder:
 
     @contextmanager
     def running(self, arguments: Any) -> Iterator[None]:
-        self.trace.arguments = [self.summary(leaf) for leaf in tf.nest.flatten(arguments)]
+        leaves = tf.nest.flatten(arguments)
+        self.trace.arguments = list(map(self.summary, leaves))
+        self.trace.takes_python_integers = any(type(leaf) is int for leaf in leaves)
         listeners: dict[str, Any] = {
             "tape.start": self._note_tape,
             "tape.watch": self._note_watch,
@@ -112,12 +124,14 @@ class Recorder:
             "loss_scale.apply": self._note_loss_scale,
             "random.seed": self._note_seed,
             "layer.call": self._note_layer,
-            **{f"tensor.{way}": self._note_read for way in ("numpy", "array", "float", "int")},
+            "layer.losses": self._note_losses_read,
+            **{f"tensor.{how}": partial(self._note_method, how) for how in _READ_METHODS},
         }
         with ExitStack() as stack:
             stack.enter_context(hooks.listening(listeners))
             stack.enter_context(hooks.on_op(self._note_op))
             stack.enter_context(hooks.on_backward_step(self._note_step))
+            stack.enter_context(hooks.on_numpy_read(partial(self._note_read, "array")))
             yield
 
     def finish(self, tensors: dict[Label, Any], variables: dict[str, tf.Variable]) -> Trace:
@@ -161,7 +175,7 @@ class Recorder:
             self.trace.complete = False
             return
         self._note_unrecorded_reads(inputs)
-        running, in_metric = _running()
+        running, api, in_metric = _running()
         forward = self._backward[-1] if self._backward else None
         op = Op(
             kind,
@@ -174,6 +188,7 @@ class Recorder:
             objects.has_gradient(kind),
             forward.layer if forward else self._harness.layers.innermost,
             in_metric,
+            api,
         )
         self.trace.ops.append(op)
         self._touching.update(((kind, tensor), op) for tensor in op.outputs)
@@ -245,9 +260,15 @@ class Recorder:
         self._watched |= {(id(tape), self.summary(leaf)) for leaf in tf.nest.flatten(tensor)}
         return result
 
-    def _note_read(self, proceed: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    def _note_read(self, how: str, tensor: Any) -> None:
+        ops, before = self.trace.ops, len(self.trace.ops)
         if not self._backward and tensor.dtype.is_floating:
             self._note_op(TO_PYTHON, [tensor], [])
+        if len(ops) > before:
+            ops[-1] = replace(ops[-1], api=ops[-1].api or how)
+
+    def _note_method(self, how: str, proceed: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        self._note_read(how, tensor)
         return proceed(tensor, *args, **kwargs)
 
     def _note_numpy_function(self, proceed: Any, func: Any, inp: Any, *args: Any, **kw: Any) -> Any:
@@ -323,11 +344,22 @@ class Recorder:
             if is_idle and type(layer).__name__ == "Dropout" and args and layer.rate:
                 # In Keras's own step, no line of the user's calls the model.
                 place = self._layers[0][0] or running_place()
-                event = Event("idle dropout", place, tensor=self.summary(args[0]))
+                event = Event("idle dropout", place, tensors=(self.summary(args[0]),))
                 self.trace.events.append(event)
-            return proceed(layer, *args, **kwargs)
+            result = proceed(layer, *args, **kwargs)
+            if objects.has_own_losses(layer) and self.trace.complete:
+                self.note_layer_event("layer loss", layer, running_place())
+            return result
         finally:
             self._layers.pop()
+
+    def note_layer_event(self, kind: Any, layer: Any, place: Place | None) -> None:
+        variables = tuple(map(self.summary, layer.trainable_variables))
+        self.trace.events.append(Event(kind, place, tensors=variables))
+
+    def _note_losses_read(self, proceed: Any, layer: Any) -> Any:
+        self._note_event("losses read")
+        return proceed(layer)
 
     def _note_seed(self, proceed: Any, op_seed: Any) -> Any:
         seeds = proceed(op_seed)

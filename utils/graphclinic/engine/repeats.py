@@ -6,15 +6,15 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from graphclinic.engine.harness import Harness
-from graphclinic.engine.modes import Mode, Way
+from graphclinic.engine.modes import Mode, RunConfig
 from graphclinic.engine.observations import Repeat
 from graphclinic.engine.subject import Subject, definition_of
 from graphclinic.engine.tensors import array, as_tensors, leaves
 from graphclinic.errortext import Place, running_place
 from graphclinic.tfcompat import hooks
+from graphclinic.tfcompat.lazy import tf
 
 _Call = tuple[Any, ...]
 
@@ -56,7 +56,7 @@ class _Compilations:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         # The harness takes *args: asked for a program, TensorFlow fails on omitted defaults.
-        self._function = Harness(subject, Way(Mode.XLA)).function
+        self._function = Harness(subject, RunConfig(Mode.XLA)).function
         self._seen: dict[tuple[str, ...], tuple[_Call, set[str]]] = {}
 
     def _program(self, call: _Call) -> str:
@@ -129,7 +129,7 @@ def _inner_retraces(subject: Subject) -> list[Repeat]:
 
 def observe(packed: bytes, compiles: bool) -> list[Repeat]:
     subject = Subject(packed)
-    function = Harness(subject, Way(Mode.GRAPH)).function
+    function = Harness(subject, RunConfig(Mode.GRAPH)).function
     compilations = _Compilations(subject) if compiles else None
     calls = subject.calls
     repeats: list[Repeat] = []

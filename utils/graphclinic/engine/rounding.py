@@ -1,4 +1,4 @@
-"""Measuring what rounding can do to a result, by shaking every arithmetic op of its graph."""
+"""Measuring what rounding can do to a result, by perturbing every arithmetic op of its graph."""
 
 from typing import Any
 
@@ -8,9 +8,9 @@ from graphclinic.engine import draws
 from graphclinic.tfcompat import private
 
 # One step of the narrow types, and dozens of the wide ones, which can afford the margin.
-_SHAKE = {tf.bfloat16: 2.0**-7, tf.float16: 2.0**-10, tf.float32: 2.0**-18, tf.float64: 2.0**-44}
-_SHAKE |= {tf.complex64: _SHAKE[tf.float32], tf.complex128: _SHAKE[tf.float64]}
-_MOST_ENTRIES = 2**22  # beyond that, rows are shaken alike
+_NOISE = {tf.bfloat16: 2.0**-7, tf.float16: 2.0**-10, tf.float32: 2.0**-18, tf.float64: 2.0**-44}
+_NOISE |= {tf.complex64: _NOISE[tf.float32], tf.complex128: _NOISE[tf.float64]}
+_MOST_ENTRIES = 2**22  # beyond that, rows are perturbed alike
 _EXACT = frozenset(
     """Abs ArgMax ArgMin BatchToSpaceND Bitcast BroadcastTo Bucketize Ceil Concat ConcatV2 Const
     DepthToSpace DynamicPartition DynamicStitch EnsureShape Equal ExpandDims Fill Floor GatherNd
@@ -33,11 +33,11 @@ def _noise(like: tf.Tensor) -> tf.Tensor:
     unit = private.original("random.uniform")(
         tf.convert_to_tensor(shape, tf.int32), tf.float64 if wide == tf.float64 else tf.float32
     )
-    return (2 * unit - 1) * _SHAKE[like.dtype]
+    return (2 * unit - 1) * _NOISE[like.dtype]
 
 
-def _shaken(tensor: tf.Tensor) -> tf.Tensor:
-    if tensor.dtype not in _SHAKE:
+def _perturbed(tensor: tf.Tensor) -> tf.Tensor:
+    if tensor.dtype not in _NOISE:
         return tensor
     noise = _noise(tensor)
     if tensor.dtype.size == 2:
@@ -51,10 +51,10 @@ def _shaken(tensor: tf.Tensor) -> tf.Tensor:
 
 def nudged(value: tf.Tensor) -> tf.Tensor:
     """A variable's value, as the ops that read it would be given it. A narrow one is left."""
-    return _shaken(value) if value.dtype in (tf.float32, tf.float64) else value
+    return _perturbed(value) if value.dtype in (tf.float32, tf.float64) else value
 
 
-class Shaker:
+class Perturber:
     """An op listener that makes each arithmetic op again, on inputs that are a little off."""
 
     def __init__(self) -> None:
@@ -63,7 +63,7 @@ class Shaker:
     def __call__(self, kind: str, inputs: list[Any], outputs: list[Any], graph: Any) -> Any:
         if self._busy or graph is None or kind in _EXACT or kind.startswith("TensorList"):
             return None
-        if not (outputs and outputs[0].dtype in _SHAKE and any(t.dtype in _SHAKE for t in inputs)):
+        if not (outputs and outputs[0].dtype in _NOISE and any(t.dtype in _NOISE for t in inputs)):
             return None
         op = outputs[0].op
         calls = any(attribute.type.endswith(("func", "func)")) for attribute in op.op_def.attr)
@@ -74,7 +74,7 @@ class Shaker:
             with private.stop_recording():
                 again = graph.create_op(
                     kind,
-                    [_shaken(tensor) for tensor in op.inputs],
+                    [_perturbed(tensor) for tensor in op.inputs],
                     [tensor.dtype for tensor in outputs],
                     attrs=dict(op.node_def.attr),
                 ).outputs

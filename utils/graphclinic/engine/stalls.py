@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from graphclinic.engine.harness import Harness
-from graphclinic.engine.modes import Mode, Way
+from graphclinic.engine.modes import Mode, RunConfig
 from graphclinic.engine.subject import Subject
 from graphclinic.engine.tensors import is_readable, is_variable
 from graphclinic.errortext import Place, is_user_file, running_place
@@ -93,7 +93,7 @@ def find(packed: bytes, seconds: float) -> Place | None:
         return proceed(watched, *args, **kwargs)
 
     subject = Subject(packed)
-    harness = Harness(subject, Way(Mode.EAGER))
+    harness = Harness(subject, RunConfig(Mode.EAGER))
     try:
         with hooks.listening({"eager.while_loop": while_loop}), suppress(Exception):
             sys.settrace(trace)

@@ -1,5 +1,7 @@
 """What a function can reach and change: variables, and ordinary Python objects."""
 
+from __future__ import annotations
+
 import functools
 import pickle
 import random
@@ -11,12 +13,12 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from graphclinic.engine.observations import LEAKED
 from graphclinic.engine.subject import Subject
 from graphclinic.engine.tensors import is_readable
 from graphclinic.errortext import is_user_file
+from graphclinic.tfcompat.lazy import tf
 from graphclinic.tfcompat.objects import is_layer, keras_settings, plain, sublayers, unwrap, view
 
 _MOST_OBJECTS = 5000

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from graphclinic.engine.observations import Outline
+from graphclinic.engine.observations import ApiCall, FunctionInfo
 from graphclinic.engine.packages import unpack_with_variables
 from graphclinic.engine.tensors import as_tensors, holds_arrays
 from graphclinic.errors import ClinicError
@@ -43,6 +43,15 @@ def definition_of(fn: Any) -> Place | None:
     return None
 
 
+def option_names(options: Mapping[str, Any]) -> frozenset[str]:
+    """The options of a tf.function that some faults depend on, as the names of an `ApiCall`."""
+    chosen = {
+        "input_signature": options.get("input_signature") is not None,
+        "autograph=False": not options.get("autograph", True),
+    }
+    return frozenset(name for name, is_chosen in chosen.items() if is_chosen)
+
+
 @dataclass(frozen=True)
 class Request:
     fn: Callable[..., Any]
@@ -67,9 +76,10 @@ class Request:
                 raise ClinicError(f"The arguments do not fit the function: {error}") from None
         return cls(fn, [tuple(call) for call in listed], dict(kwargs))
 
-    def outline(self, files: Iterable[str]) -> Outline:
-        is_graph = bool(unwrap(self.fn)[1])
-        return Outline(definition_of(self.fn), len(self.calls), is_graph, tuple(files))
+    def info(self, files: Iterable[str]) -> FunctionInfo:
+        entry, options = definition_of(self.fn), unwrap(self.fn)[1]
+        made = (ApiCall(option_names(options), entry, entry.function),) if entry else ()
+        return FunctionInfo(entry, len(self.calls), bool(options), tuple(files), made)
 
 
 def seed_python() -> None:

@@ -1,14 +1,16 @@
 """Naming, flattening and reading the tensors in nested arguments and results."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from graphclinic.engine.values import Value, widened
 from graphclinic.tfcompat import private
+from graphclinic.tfcompat.lazy import tf
 from graphclinic.tfcompat.objects import plain, view
 
 

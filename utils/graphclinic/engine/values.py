@@ -22,6 +22,12 @@ class Role(StrEnum):
 class Label(NamedTuple):
     role: Role
     text: str  # reads well in a sentence, as "the result" or "the gradient for `x`" do
+    name: str = ""  # of the variable or argument, where the label is about one
+
+    @classmethod
+    def of(cls, role: Role, name: str) -> "Label":
+        words = "the variable" if role is Role.VARIABLE else "the gradient for"
+        return cls(role, f"{words} `{name}`", name)
 
     def __str__(self) -> str:
         return self.text

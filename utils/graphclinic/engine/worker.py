@@ -56,7 +56,7 @@ def _accelerator() -> str:
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class WorkerEnv:
     """The worker's environment variables and working folder, and how the caller's own differ."""
 
     environment: Mapping[str, str]
@@ -65,7 +65,7 @@ class Surroundings:
     keras_backend: str = "tensorflow"
 
     @classmethod
-    def here(cls, **changes: str) -> "Surroundings":
+    def here(cls, **changes: str) -> "WorkerEnv":
         environment = dict(os.environ)
         if "tensorflow" in sys.modules:
             from graphclinic.tfcompat.settings import cpu_devices
@@ -78,7 +78,7 @@ class Surroundings:
         return replace(cls.of(environment | changes), accelerator=_accelerator())
 
     @classmethod
-    def of(cls, environment: Mapping[str, str]) -> "Surroundings":
+    def of(cls, environment: Mapping[str, str]) -> "WorkerEnv":
         kept = {name: value for name, value in environment.items() if name not in _DROPPED}
         backend = environment.get("KERAS_BACKEND") or "tensorflow"
         return cls(kept | _FIXED, os.getcwd(), keras_backend=backend)
@@ -87,14 +87,14 @@ class Surroundings:
 class NeedsFreshWorker(ClinicError):
     """The file sets something that counts only before TensorFlow loads, or does any work."""
 
-    surroundings: Surroundings
+    env: WorkerEnv
 
 
 def run(
     task: str,
     *args: Any,
     limits: Limits,
-    surroundings: Surroundings | None = None,
+    env: WorkerEnv | None = None,
     waiting: Callable[[], None] = lambda: None,
     on_news: News = lambda news: None,
     keeps_writes_in: Path | None = None,
@@ -106,7 +106,7 @@ def run(
     is discarded, unless later tasks need it and `keeps_writes_in` names a folder that lasts. Only
     a task that runs once, and is given `may_download`, can use the network.
     """
-    where = surroundings or Surroundings.here()
+    where = env or WorkerEnv.here()
     kept = keeps_writes_in and nullcontext(scratch.new_folder(keeps_writes_in))
     with kept or scratch.temporary_folder() as view:
         return WORKER.run(

@@ -45,12 +45,10 @@ def examine(
     if not answer.packed:
         return Verdict(task.id, "wrong", answer.problem, "error")
     # As `setup` has it, so that a check and a grade round alike.
-    where = worker.Surroundings.here(**{worker.ONE_DNN: "0"})
+    where = worker.WorkerEnv.here(**{worker.ONE_DNN: "0"})
     limits = Limits(seconds or task.seconds, memory_gb)
     try:
-        verdict: Verdict = worker.run(
-            _JUDGE, task.id, answer.packed, limits=limits, surroundings=where
-        )
+        verdict: Verdict = worker.run(_JUDGE, task.id, answer.packed, limits=limits, env=where)
     except Refused as refused:
         verdict = Verdict(task.id, "wrong", str(refused), "error")
     except WorkerLost as lost:

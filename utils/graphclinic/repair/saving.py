@@ -11,7 +11,7 @@ from graphclinic.paths import write_whole
 
 
 def _backup_of(path: Path) -> Path:
-    names = (f"{path.name}.orig{f'.{n}' * bool(n)}" for n in itertools.count())
+    names = (f"{path.name}.orig.{n}" if n else f"{path.name}.orig" for n in itertools.count())
     return next(each for each in map(path.with_name, names) if not os.path.lexists(each))
 
 

@@ -11,15 +11,16 @@ from pathlib import Path
 import libcst as cst
 
 from graphclinic.errortext import is_cell, is_user_file
-from graphclinic.repair import notebook_files
+from graphclinic.faults.editing.site import imports_of
+from graphclinic.messages import Explained
+from graphclinic.repair import cell_edits
 from graphclinic.repair.draft import Draft
-from graphclinic.repair.rewrites.site import imports_of
 
 _SAVED_CELL = re.compile(r"(.*\.ipynb), code cell (\d+)")
 
 
-class CannotEdit(Exception):
-    """The message says why."""
+class CannotEdit(Explained):
+    """The source at a finding cannot be edited."""
 
 
 def _diff(before: str, after: str, title: str) -> str:
@@ -51,21 +52,21 @@ class Sources:
             try:
                 self._modules[name] = self._parsed(name)
             except (OSError, ValueError, SyntaxError, cst.ParserSyntaxError):
-                raise CannotEdit("its source could not be read") from None
+                raise CannotEdit("source_unreadable") from None
         return self._modules[name]
 
     def _parsed(self, name: str) -> cst.Module:
         if not is_user_file(name):
-            raise CannotEdit("it is in an installed library")
+            raise CannotEdit("in_a_library")
         if saved := _SAVED_CELL.fullmatch(name):
-            cells = notebook_files.code_cells(self.read(Path(saved[1])))
-            return notebook_files.parsed_cell(cells[int(saved[2]) - 1])
+            cells = cell_edits.code_cells(self.read(Path(saved[1])))
+            return cell_edits.parsed_cell(cells[int(saved[2]) - 1])
         if is_cell(name):
             return cst.parse_module("".join(linecache.getlines(name)))
         content = self.read(Path(name))
         module = cst.parse_module(content)
         if module.bytes != content:
-            raise CannotEdit("the file's layout could not be kept")
+            raise CannotEdit("layout_not_kept")
         return module
 
     def contents(self, draft: Draft) -> dict[Path, bytes]:
@@ -73,8 +74,8 @@ class Sources:
         found: dict[Path, bytes] = {}
         for name, module in draft.edited.items():
             if saved := _SAVED_CELL.fullmatch(name):
-                path, cell = Path(saved[1]), {int(saved[2]): notebook_files.cell_text(module)}
-                found[path] = notebook_files.with_cells(found.get(path) or self.read(path), cell)
+                path, cell = Path(saved[1]), {int(saved[2]): cell_edits.cell_text(module)}
+                found[path] = cell_edits.with_cells(found.get(path) or self.read(path), cell)
             elif not is_cell(name):
                 found[Path(name)] = module.bytes
         return found
@@ -86,7 +87,8 @@ class Sources:
             return "cell" if is_cell(name) else name.replace(os.sep, "/")
 
         def text(module: cst.Module) -> str:
-            return "\ufeff" * (module.encoding == "utf-8-sig") + notebook_files.cell_text(module)
+            mark = "\ufeff" if module.encoding == "utf-8-sig" else ""
+            return mark + cell_edits.cell_text(module)
 
         changes = draft.changes_since(Draft())
         return "".join(_diff(text(old), text(new), title(name)) for name, old, new in changes)

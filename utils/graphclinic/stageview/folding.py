@@ -24,7 +24,7 @@ def _merged(steps: Sequence[Step]) -> Step:
         f"{kinds.total()} ops",
         steps[-1].shape,
         tuple(dict.fromkeys(name for step in steps for name in step.inputs if name not in names)),
-        ", ".join(kind for kind, _ in kinds.most_common(3)) + ", …" * (len(kinds) > 3),
+        ", ".join(kind for kind, _ in kinds.most_common(3)) + (", …" if len(kinds) > 3 else ""),
         lines.pop() if len(lines) == 1 else None,
         scopes.pop() if len(scopes) == 1 else "",
         members=tuple(steps),

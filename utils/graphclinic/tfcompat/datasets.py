@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-import tensorflow as tf
+from graphclinic.tfcompat.lazy import tf
 
 
 def sources(dataset: Any) -> list[Any]:

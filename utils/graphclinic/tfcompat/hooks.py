@@ -4,12 +4,13 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
-
-import tensorflow as tf
+from unittest.mock import patch
 
 from graphclinic.tfcompat import private
+from graphclinic.tfcompat.lazy import tf
 from graphclinic.tfcompat.private import Listener
 
+_IS_USERS = "graphclinic_is_users"
 _notes: list[Callable[[Exception], None]] = []
 _conversions: dict[object, dict[Any, Any]] = {}
 
@@ -20,10 +21,21 @@ class OwnCodeRaised(BaseException):
 
 @contextmanager
 def own_code() -> Iterator[None]:
+    """An exception in this block is ours. It ends the run or, under `forgiving`, only the block."""
     try:
         yield
     except Exception as error:
-        raise OwnCodeRaised from error
+        _report(error)
+
+
+@contextmanager
+def users_code() -> Iterator[None]:
+    """For a listener that does some of the program's work for it, whose errors are the user's."""
+    try:
+        yield
+    except Exception as error:
+        vars(error)[_IS_USERS] = True
+        raise
 
 
 @contextmanager
@@ -43,7 +55,7 @@ def _report(error: Exception) -> None:
 
 
 def _guarded(listener: Listener) -> Listener:
-    def guarded(proceed: Listener, *args: Any, **kwargs: Any) -> Any:
+    def guarded(proceed: Listener, /, *args: Any, **kwargs: Any) -> Any:
         theirs, results = None, []
 
         def passing_on(*args: Any, **kwargs: Any) -> Any:
@@ -58,7 +70,7 @@ def _guarded(listener: Listener) -> Listener:
         try:
             return listener(passing_on, *args, **kwargs)
         except Exception as error:
-            if error is theirs:
+            if error is theirs or hasattr(error, _IS_USERS):
                 raise
             _report(error)
         if theirs:
@@ -96,6 +108,41 @@ def on_op(listener: Callable[[str, list[Any], list[Any], Any], Any]) -> Iterator
         yield
     finally:
         private.op_callbacks.remove_op_callback(callback)
+
+
+@contextmanager
+def on_numpy_read(listener: Callable[[Any], None]) -> Iterator[None]:
+    """Call `listener(tensor)` when NumPy is given an eager tensor.
+
+    NumPy reads a tensor's memory directly, so no method of the tensor runs. But it does look for
+    these two methods on its arguments, and they are added here in a form that changes no result.
+    """
+
+    def note(*given: Any) -> None:
+        with own_code():
+            for each in given:
+                if isinstance(each, private.EagerTensorBase):
+                    listener(each)
+
+    def function(tensor: Any, called: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        note(tensor)
+        return called._implementation(*args, **kwargs)
+
+    def after_ufunc(tensor: Any, result: Any, context: Any = None, as_scalar: Any = None) -> Any:
+        note(tensor)
+        return result[()] if as_scalar or (as_scalar is None and not result.ndim) else result
+
+    def conversion(proceed: Listener, /, *args: Any, **kwargs: Any) -> Any:
+        note(*args[:1])
+        return proceed(*args, **kwargs)
+
+    methods: dict[str, Any] = {"__array_function__": function, "__array_wrap__": after_ufunc}
+    with (
+        patch.multiple(private.EagerTensorBase, create=True, **methods),
+        private.intercepted("numpy.array", conversion),
+        private.intercepted("numpy.asarray", conversion),
+    ):
+        yield
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """The private attributes of tensors, variables, tapes, functions, graphs and layers."""
 
+from __future__ import annotations
+
 import functools
 import inspect
 from collections.abc import Callable, Iterator
@@ -7,9 +9,9 @@ from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from graphclinic.tfcompat import private
+from graphclinic.tfcompat.lazy import tf
 
 _KERAS_HOLDERS = {
     "_compile_loss",
@@ -75,6 +77,12 @@ def is_layer(value: Any) -> bool:
 
 def sublayers(layer: Any) -> list[Any]:
     return list(layer._flatten_layers(False, recursive=False))
+
+
+def has_own_losses(layer: Any) -> bool:
+    """Whether it has called `add_loss`, or has a regularizer on one of its own weights."""
+    regularized = (each.regularizer and each.trainable for each in layer._trainable_variables)
+    return bool(layer._losses) or any(regularized)
 
 
 def made_with(layer: Any) -> dict[str, Any]:
@@ -155,7 +163,7 @@ class DrawnBatch(NamedTuple):
     batch: tf.experimental.Optional
 
     @classmethod
-    def read_from(cls, iterator: Any) -> "DrawnBatch":
+    def read_from(cls, iterator: Any) -> DrawnBatch:
         batch = iterator.get_next_as_optional()
         if not batch.has_value():
             iterator.get_next()  # raises the OutOfRangeError by which Keras knows an epoch's end

@@ -1,6 +1,7 @@
 """The private names, each looked up on first use, and the one way to patch them."""
 
 import functools
+import inspect
 import pkgutil
 import threading
 from collections.abc import Callable, Iterator
@@ -38,6 +39,7 @@ _NAMES = {
     "ResourceVariable": _TF + "ops.resource_variable_ops:BaseResourceVariable",
     "Strategy": _TF + "distribute.distribute_lib:StrategyBase",
     "DistributedValues": _TF + "distribute.values:DistributedValues",
+    "EagerTensorBase": _TF + "framework.ops:_EagerTensorBase",
     "CompositeTensor": "tensorflow:__internal__.CompositeTensor",
     "FuncGraph": "tensorflow:__internal__.FuncGraph",
     "enclosing_xla_context": "tensorflow:__internal__.get_enclosing_xla_context",
@@ -63,6 +65,31 @@ _NAMES = {
     "concrete.run": _FUNCTIONS + "concrete_function:ConcreteFunction._call_flat",
     "context.call": _TF + "eager.context:Context.call_function",
     "layer.call": "keras:layers.Layer.__call__",
+    # Each `__call__` reaches this. Unlike that method, AutoGraph never meets it.
+    "layer.enter": "keras:layers.Layer._maybe_build",
+    "layer.setattr": "keras:layers.Layer.__setattr__",
+    "layer.losses": "keras:layers.Layer._get_regularization_losses",
+    "layer.init": "keras:layers.Layer.__init__",
+    "lambda.init": "keras:layers.Lambda.__init__",
+    "lambda.call": "keras:layers.Lambda.call",
+    "optimizer.init": "keras.src.optimizers.base_optimizer:BaseOptimizer.__init__",
+    "loss.init": "keras:losses.Loss.__init__",
+    "metric.init": "keras:metrics.Metric.__init__",
+    "callback.init": "keras:callbacks.Callback.__init__",
+    "table.init": _TF + "ops.lookup_ops:LookupInterface.__init__",
+    "variable.init": _TF + "ops.resource_variable_ops:ResourceVariable.__init__",
+    "traced_variable.init": _FUNCTIONS
+    + "polymorphic_function:UnliftedInitializerVariable.__init__",
+    "shape.item": "tensorflow:TensorShape.__getitem__",
+    "shape.iter": "tensorflow:TensorShape.__iter__",
+    "shape.as_list": "tensorflow:TensorShape.as_list",
+    "numpy.array": "numpy:array",
+    "numpy.asarray": "numpy:asarray",
+    "python_callback": _TF + "ops.script_ops:_internal_py_func",
+    "enable_check_numerics": "tensorflow:debugging.enable_check_numerics",
+    "mean.update": "keras:metrics.Mean.update_state",
+    "keras.serialize": "keras.src.saving.serialization_lib:serialize_keras_object",
+    "loss_scale.scale": "keras:optimizers.LossScaleOptimizer.scale_loss",
     "loss_scale.apply": "keras:optimizers.LossScaleOptimizer.apply",
     "optimizer.apply": "keras.src.optimizers.base_optimizer:BaseOptimizer.apply",
     "epoch.begin": "keras:callbacks.CallbackList.on_epoch_begin",
@@ -73,11 +100,12 @@ _NAMES = {
     **{
         f"dataset.{name}": f"tensorflow:data.Dataset.{name}"
         for name in ("map", "filter", "flat_map", "interleave", "shuffle", "take", "skip", "cache")
-        + ("batch", "repeat", "shard")
+        + ("batch", "repeat", "shard", "apply")
     },
     "saved_model.save": "tensorflow:saved_model.save",
     "checkpoint.restore": "tensorflow:train.Checkpoint.restore",
     "model.save": "keras:Model.save",
+    "random.set_seed": "tensorflow:random.set_seed",
     "random.seed": _TF + "framework.random_seed:get_seed",
     "random.uniform": _STATEFUL + "random_uniform",
     "random.uniform_int": _STATEFUL + "random_uniform_int",
@@ -147,6 +175,8 @@ def intercepted(site: str, listener: Listener) -> Iterator[None]:
             proceed = functools.partial(each, proceed)
         return proceed(*args, **kwargs)
 
+    if attribute == "__init__":  # Keras reads a constructor's parameters without unwrapping it.
+        vars(routed)["__signature__"] = inspect.signature(untouched)
     with _lock:
         before, listeners = _patched.setdefault(site, (getattr(owner, attribute), []))
         if not listeners:

@@ -4,12 +4,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
-
 from graphclinic.tfcompat import private
+from graphclinic.tfcompat.lazy import tf
 
 Settings = dict[str, Any]
-_v1, _config = tf.compat.v1, tf.config
 
 
 def _either(enable: Callable[[], None], disable: Callable[[], None]) -> Callable[[bool], None]:
@@ -23,7 +21,7 @@ def _promote_like_numpy(mode: str) -> None:
 
 def _set_rewrites(options: dict[str, Any]) -> None:
     private.context.context()._optimizer_experimental_options.clear()  # the call only adds
-    _config.optimizer.set_experimental_options(options)
+    tf.config.optimizer.set_experimental_options(options)
 
 
 def without_fusing(settings: Settings) -> Settings:
@@ -36,20 +34,25 @@ def _switches() -> dict[str, tuple[Callable[[], Any], Callable[[Any], None]]]:
     switches: dict[str, tuple[Callable[[], Any], Callable[[Any], None]]] = {
         "seed": (private.context.global_seed, tf.random.set_seed),
         "control flow": (
-            _v1.control_flow_v2_enabled,
-            _either(_v1.enable_control_flow_v2, _v1.disable_control_flow_v2),
+            tf.compat.v1.control_flow_v2_enabled,
+            _either(tf.compat.v1.enable_control_flow_v2, tf.compat.v1.disable_control_flow_v2),
         ),
         "resource variables": (
-            _v1.resource_variables_enabled,
-            _either(_v1.enable_resource_variables, _v1.disable_resource_variables),
+            tf.compat.v1.resource_variables_enabled,
+            _either(
+                tf.compat.v1.enable_resource_variables, tf.compat.v1.disable_resource_variables
+            ),
         ),
         "promotion": (lambda: private.dtype_conversion_mode().name.lower(), _promote_like_numpy),
         "determinism": (
             private.is_op_determinism_enabled,
-            _either(_config.experimental.enable_op_determinism, lambda: None),
+            _either(tf.config.experimental.enable_op_determinism, lambda: None),
         ),
-        "grappler": (_config.optimizer.get_experimental_options, _set_rewrites),
-        "soft placement": (_config.get_soft_device_placement, _config.set_soft_device_placement),
+        "grappler": (tf.config.optimizer.get_experimental_options, _set_rewrites),
+        "soft placement": (
+            tf.config.get_soft_device_placement,
+            tf.config.set_soft_device_placement,
+        ),
     }
     if keras := sys.modules.get("keras"):
         config = keras.config
@@ -78,8 +81,10 @@ def cpu_devices() -> int:
 
 
 def split_cpu(devices: int) -> None:
-    (cpu,) = _config.list_physical_devices("CPU")
-    _config.set_logical_device_configuration(cpu, [_config.LogicalDeviceConfiguration()] * devices)
+    (cpu,) = tf.config.list_physical_devices("CPU")
+    tf.config.set_logical_device_configuration(
+        cpu, [tf.config.LogicalDeviceConfiguration()] * devices
+    )
 
 
 def read() -> Settings:
@@ -98,6 +103,6 @@ def restore(before: Settings) -> bool:
     apply(before)
     tf.config.run_functions_eagerly(False)
     # A `tf.map_fn` whose tracing fails leaves this set, and a strategy's scope would then raise.
-    _v1.get_variable_scope()._caching_device = None
+    tf.compat.v1.get_variable_scope()._caching_device = None
     private.autograph_cache.clear()  # equal code from another file would get this file's lines
     return tf.executing_eagerly() and read() == before

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from graphclinic.catalogue import match
 from graphclinic.errors import ClinicError
 from graphclinic.errortext import core_message, user_places
+from graphclinic.faults import match
 from graphclinic.processes import Limits, Worker, WorkerLost
 from graphclinic.tpu.environment import (
     COMPILE_ONLY,
@@ -48,8 +48,8 @@ def _load(chip: str) -> str:
         cause = str(error)
     WORKER.stop()  # the next attempt must not meet a library that is half loaded
     raise CompilerNotLoaded(
-        f"The TPU compiler is installed, but it did not load for a {chip}: {cause.strip()}\n"
-        f"This says nothing about your code. {how_to_install()}"
+        f"The TPU compiler is installed, but it did not load for a {chip}: {cause.strip()}",
+        f"This says nothing about your code. {how_to_install()}",
     )
 
 

@@ -33,6 +33,10 @@ class CompilerMissing(ClinicError):
 class CompilerNotLoaded(ClinicError):
     """The TPU compiler is installed, but it failed before it saw any function of the user's."""
 
+    def __init__(self, reason: str, next_step: str = "") -> None:
+        super().__init__(f"{reason}\n{next_step}".strip())
+        self.reason, self.next_step = reason, next_step
+
 
 def has_tensorflow_tpu() -> bool:
     return any(metadata.distributions(name="tensorflow-tpu"))

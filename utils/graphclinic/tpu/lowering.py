@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from graphclinic.engine.harness import Harness
-from graphclinic.engine.modes import Way
+from graphclinic.engine.modes import RunConfig
 from graphclinic.engine.observations import Failure
 from graphclinic.engine.probes import failure_of
 from graphclinic.engine.subject import Subject
@@ -145,11 +145,11 @@ def _with_batch(args: Sequence[Any], old: int, new: int) -> Any:
 
 
 def lower_subject(
-    packed: bytes, way: Way, batches: tuple[int, int] | None = None
+    packed: bytes, config: RunConfig, batches: tuple[int, int] | None = None
 ) -> Module | Failure:
     """The worker's task for the TPU column. `batches` is the size that it has, and another."""
     subject = Subject(packed)
-    harness = Harness(subject, way)
+    harness = Harness(subject, config)
     call = functools.partial(harness.function.python_function, **subject.kwargs)
     try:
         args = subject.calls[0]

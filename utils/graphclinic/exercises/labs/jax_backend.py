@@ -18,11 +18,11 @@ def probe_on_jax(probe: str, answer: Any) -> None:
     The probe runs in a second worker, which is guarded like the first and uses only the CPU. The
     check's limits on time and memory cover both workers.
     """
-    here = worker.Surroundings.here()
+    here = worker.WorkerEnv.here()
     on_jax = replace(here, environment={**here.environment, "KERAS_BACKEND": "jax"})
     try:
         failure = worker.run(
-            f"{__name__}:failure_of", probe, pack(answer), limits=Limits(), surroundings=on_jax
+            f"{__name__}:failure_of", probe, pack(answer), limits=Limits(), env=on_jax
         )
     except WorkerLost as lost:
         raise Wrong(lost.kind, f"On the JAX backend, it {LOSSES[lost.kind]}") from lost

@@ -4,14 +4,15 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from graphclinic.engine.experiment import Experiment
-
-if TYPE_CHECKING:
-    from graphclinic.engine.subject import Request
+from graphclinic.engine.subject import Request, Subject
+from graphclinic.engine.tensors import leaves
+from graphclinic.messages import Message
+from graphclinic.tfcompat.lazy import tf
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,6 @@ class Effects:
 def _call_with_arrays(
     function: Callable[..., Any], arrays: dict[int, np.ndarray], /, *args: Any, **kwargs: Any
 ) -> Any:
-    import tensorflow as tf
-
     given = tf.nest.flatten((args, kwargs))
     converted = {index: array for index, array in arrays.items() if tf.is_tensor(given[index])}
     for index, array in converted.items():
@@ -44,13 +43,11 @@ def _call_with_arrays(
     return function(*args, **kwargs)
 
 
-def keeping_arrays(request: "Request") -> "Request":
+def keeping_arrays(request: Request) -> Request:
     """The same request, in which the function gets NumPy arrays where its caller passed them.
 
     The engine turns arrays into tensors, as a tf.function does, and the variations work on those.
     """
-    import tensorflow as tf
-
     given = enumerate(tf.nest.flatten((request.calls[0], request.kwargs)))
     if not (arrays := {index: leaf for index, leaf in given if isinstance(leaf, np.ndarray)}):
         return request
@@ -65,11 +62,6 @@ def keeping_arrays(request: "Request") -> "Request":
 
 def effects(packed: bytes) -> Effects | None:
     """The worker's task. It gives None if the call raises."""
-    import tensorflow as tf
-
-    from graphclinic.engine.subject import Subject
-    from graphclinic.engine.tensors import leaves
-
     subject = Subject(packed, keep_arrays=True)
     named = subject.named(subject.calls[0], subject.kwargs)
     seen = []  # This keeps each leaf alive, so that no other object gets its id.
@@ -90,13 +82,13 @@ def effects(packed: bytes) -> Effects | None:
     )
 
 
-def difference(old: Effects, new: Effects, restores_gradient: bool) -> str:
+def difference(old: Effects, new: Effects, restores_gradient: bool) -> Message | None:
     """How the caller could tell the two apart although their numbers are equal."""
     # A tensor changes the caller's own arithmetic: `float_array / int_tensor` drops fractions.
     # Only a caller that needs the gradient must get a tensor all the same.
     converted = old.other_results - new.other_results
     if converted and not (restores_gradient and old.takes_tensors):
-        return f"{min(converted)} is then a tensor, and it was a NumPy or Python value before"
+        return Message("becomes_a_tensor", label=min(converted))
     if names := old.changed_arguments ^ new.changed_arguments:
-        return f"only one of the two versions changes the caller's `{min(names)}` in place"
-    return ""
+        return Message("changes_argument", name=min(names))
+    return None

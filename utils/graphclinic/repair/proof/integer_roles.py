@@ -6,18 +6,14 @@ first step that makes the function fail or do much more work.
 """
 
 import math
-import sys
 import tracemalloc
 from dataclasses import dataclass, replace
-from types import FrameType
 from typing import Any
 
-import tensorflow as tf
-
 from graphclinic.engine.harness import Harness
-from graphclinic.engine.modes import Way
+from graphclinic.engine.lines import call_as_written, following_lines
+from graphclinic.engine.modes import RunConfig
 from graphclinic.engine.subject import Subject
-from graphclinic.errortext import is_user_file
 from graphclinic.repair.proof import arguments
 from graphclinic.repair.proof.variations import Variation
 
@@ -36,35 +32,24 @@ class _Work:
     memory: float = 0  # Bytes that Python and NumPy allocated.
 
 
-def _measure(packed: bytes, way: Way, budget: _Work) -> _Work:
+def _measure(packed: bytes, config: RunConfig, budget: _Work) -> _Work:
     """Run the function once. Raises _TooMuchWork if it exceeds the budget."""
-    harness, work = Harness(Subject(packed), way), _Work()
-    files: dict[str, bool] = {}
+    harness, work = Harness(Subject(packed), config), _Work()
 
-    def note_line(frame: FrameType, event: str, _: object) -> Any:
-        file = frame.f_code.co_filename
-        if file not in files:
-            files[file] = is_user_file(file)
-        if not files[file]:
-            return None
+    def note_line(*_: Any) -> None:
         work.lines += 1
         if work.lines > budget.lines:
             raise _TooMuchWork
-        return note_line
 
     def note_op(kind: str, inputs: list[Any], outputs: list[Any], graph: Any) -> None:
         work.entries = max([work.entries, *(each.shape.num_elements() or 0 for each in outputs)])
 
     harness.on_op = note_op
-    call = tf.autograph.experimental.do_not_convert(harness.function)
-    earlier = sys.gettrace()
     tracemalloc.start()
-    sys.settrace(note_line)
     try:
-        for args in harness.subject.calls:
-            call(*args, **harness.subject.kwargs)
+        with following_lines(note_line):
+            call_as_written(harness, harness.subject.calls)
     finally:
-        sys.settrace(earlier)
         work.memory = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     if work.entries > budget.entries or work.memory > budget.memory:
@@ -72,12 +57,12 @@ def _measure(packed: bytes, way: Way, budget: _Work) -> _Work:
     return work
 
 
-def is_data(packed: bytes, way: Way, limit: Variation) -> bool:
+def is_data(packed: bytes, config: RunConfig, limit: Variation) -> bool:
     """Whether the function runs, with about the same work, all the way towards this limit."""
     dtype = arguments.integer_inputs(Subject(packed))[limit.integer].dtype
     largest = 1 if dtype.is_bool else dtype.max
     try:
-        given = _measure(packed, way, _Work(math.inf, math.inf, math.inf))
+        given = _measure(packed, config, _Work(math.inf, math.inf, math.inf))
         budget = _Work(
             _GROWTH * given.lines + 100,
             _GROWTH * given.entries + 100,
@@ -85,7 +70,7 @@ def is_data(packed: bytes, way: Way, limit: Variation) -> bool:
         )
         for step in sorted({min(step, largest) for step in _STEPS}):
             change = replace(limit, magnitude=step)
-            _measure(packed, replace(way, change=change), budget)
+            _measure(packed, replace(config, change=change), budget)
     except (Exception, SystemExit, _TooMuchWork):
         return False
     return True

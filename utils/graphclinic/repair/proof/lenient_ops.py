@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from graphclinic.engine.values import is_inexact
-from graphclinic.repair.proof.promotion import COMPARING_OPS, common_dtype
+from graphclinic.faults.editing.promotion import COMPARING_OPS, common_dtype
 from graphclinic.tfcompat.objects import plain
 
 INDEX = np.s_

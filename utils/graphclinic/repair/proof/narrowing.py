@@ -16,11 +16,11 @@ from unittest.mock import patch
 import tensorflow as tf
 
 from graphclinic.engine.harness import Harness
-from graphclinic.engine.modes import Mode, Way
+from graphclinic.engine.modes import Mode, RunConfig
 from graphclinic.engine.subject import Subject
 from graphclinic.errortext import is_user_file
+from graphclinic.faults.editing.promotion import INTEGERS, Narrowing, is_narrowing
 from graphclinic.repair.proof import lenient_ops
-from graphclinic.repair.proof.promotion import INTEGERS, Narrowing, is_narrowing
 
 _Describer = Callable[..., Narrowing | None]
 
@@ -74,7 +74,7 @@ def narrowing_calls(packed: bytes) -> Counter[Narrowing]:
 
         return call
 
-    harness = Harness(Subject(packed), Way(Mode.EAGER))
+    harness = Harness(Subject(packed), RunConfig(Mode.EAGER))
     with ExitStack() as stack:
         for module, name, describe in _WATCHED:
             stack.enter_context(

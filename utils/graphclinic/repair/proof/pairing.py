@@ -10,8 +10,8 @@ from typing import Any
 
 from graphclinic.engine.comparison import scale
 from graphclinic.engine.values import Label, Role, Value, Values
+from graphclinic.messages import Explained
 
-_NAME = re.compile("`(.*)`")
 _SCRATCH = re.compile(r"variable \d+")  # made during the call, and out of reach after it
 
 
@@ -34,30 +34,25 @@ class Start:
         return self.variables[name][1]
 
 
-class Unpaired(Exception):
-    """The message says what has no partner."""
+class Unpaired(Explained):
+    """Something has no partner."""
 
 
 def _content(value: Value | None) -> object:
     return value and (value.shape, value.digest)
 
 
-def _name(label: Label) -> str | None:
-    found = _NAME.search(label.text)
-    return found[1] if found and label.role is not Role.RESULT else None
-
-
 class Pairing:
     def __init__(self, old: Start, new: Start, may_add_state: bool) -> None:
         if old.digest != new.digest:
-            raise Unpaired("the arguments come out differently each time that they are made")
+            raise Unpaired("arguments_vary")
         self._old, self._new, self._may_add_state = old, new, may_add_state
         self._names: dict[str, str] = {}
         self._pair_by(lambda start, name: (start.variables[name][0], _content(start.value(name))))
         self._pair_by(lambda start, name: (name, _content(start.value(name))))
         self._pair_by(lambda start, name: _content(start.value(name)))
         for name in old.variables.keys() & new.variables.keys() - self._names.keys():
-            raise Unpaired(f"the two start from different values of the variable `{name}`")
+            raise Unpaired("variables_start_apart", name=name)
         self._names = dict(zip(old.arguments, new.arguments, strict=False)) | self._names
 
     def new_name(self, old_name: str) -> str:
@@ -79,22 +74,20 @@ class Pairing:
 
     def _renamed(self, old: Values, new: Values) -> Values:
         def own_tapes(values: Values) -> list[Label]:
-            return [each for each in values if each.role is Role.GRADIENT and not _name(each)]
+            return [each for each in values if each.role is Role.GRADIENT and not each.name]
 
         # Their labels hold line numbers. If the tapes differ, what comes of them is compared.
         before, after = own_tapes(old), own_tapes(new)
         labels = dict(zip(before, after, strict=True)) if len(before) == len(after) else {}
         for label in (each for each in old if each not in before):
-            name = _name(label) or ""
-            partner = self._names.get(name, name)
-            labels[label] = label._replace(text=label.text.replace(f"`{name}`", f"`{partner}`"))
+            labels[label] = Label.of(label.role, self.new_name(label.name)) if label.name else label
         return {labels[label]: value for label, value in old.items() if label in labels}
 
     def aligned(self, old: Values, new: Values) -> tuple[Values, Values]:
         """Both under the new function's labels."""
         expected, actual = self._renamed(old, new), dict(new)
         for label in [*expected, *(each for each in actual if each not in expected)]:
-            name, is_added = _name(label), label not in expected
+            name, is_added = label.name, label not in expected
             if label.role is Role.RESULT:
                 continue
             if is_added or label not in actual:
@@ -102,7 +95,7 @@ class Pairing:
                 if not name or _SCRATCH.fullmatch(name) or (is_added and self._may_add_state):
                     continue
                 if label.role is Role.VARIABLE and name not in start.variables:
-                    raise Unpaired(f"only one of the two makes {label}")
+                    raise Unpaired("only_one_makes", label=label)
                 # A function that does not know a variable leaves it as it was.
                 lacking[label] = start.value(name) if label.role is Role.VARIABLE else None
             sides = [side for side in (expected[label], actual[label]) if side]

@@ -1,9 +1,9 @@
 """The worker's tasks for a comparison, beside the engine's own."""
 
-import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,11 @@ import tensorflow as tf
 
 from graphclinic.engine import gradients, state
 from graphclinic.engine.harness import Asked, Harness
-from graphclinic.engine.modes import Way
+from graphclinic.engine.lines import call_as_written, following_lines
+from graphclinic.engine.modes import RunConfig
 from graphclinic.engine.subject import Subject
 from graphclinic.engine.tensors import array, dense_parts, is_readable, read
 from graphclinic.engine.values import Label
-from graphclinic.errortext import is_user_file
 from graphclinic.repair.proof import arguments
 from graphclinic.repair.proof.coverage import Line, line_in
 from graphclinic.repair.proof.pairing import Start
@@ -27,8 +27,8 @@ _STEP = 1e-2  # of an entry's size
 _ROUNDING = {"float64": 2.0**-52, "float32": 2.0**-23}
 
 
-def start(packed: bytes, folder: Path, way: Way) -> Start:
-    subject = Harness(Subject(packed), way).subject
+def start(packed: bytes, folder: Path, config: RunConfig) -> Start:
+    subject = Harness(Subject(packed), config).subject
     parts = dense_parts("", (subject.calls, list(subject.kwargs.values())))
     digests = [value.digest for _, p in parts if is_readable(p) and (value := read(p, folder))]
     variables = {
@@ -41,11 +41,11 @@ def start(packed: bytes, folder: Path, way: Way) -> Start:
     return Start(names, repr((digests, shapes)), variables, fits, integers)
 
 
-def inputs(packed: bytes, way: Way, call: int) -> dict[str, Any]:
+def inputs(packed: bytes, config: RunConfig, call: int) -> dict[str, Any]:
     """The tensors and numbers among the arguments, and the varied scalar variables, by name."""
-    subject = Harness(Subject(packed), way).subject
+    subject = Harness(Subject(packed), config).subject
     found = arguments.named_leaves(subject, call)
-    if isinstance(change := way.change, Variation):
+    if isinstance(change := config.change, Variation):
         for name, variable in state.variables(subject).items():
             if name == change.integer or (change.is_of_variables and not variable.shape.rank):
                 found.setdefault(name, variable)
@@ -56,25 +56,14 @@ def inputs(packed: bytes, way: Way, call: int) -> dict[str, Any]:
     }
 
 
-def lines_run(packed: bytes, way: Way) -> set[Line]:
-    seen = set()
+def lines_run(packed: bytes, config: RunConfig) -> set[Line]:
+    harness, seen = Harness(Subject(packed), config), set()
 
-    def note(frame: Any, event: str, _: Any) -> Any:
-        if not is_user_file(frame.f_code.co_filename):
-            return None
+    def note(frame: FrameType, *_: Any) -> None:
         seen.add(line_in(frame.f_code, frame.f_lineno))
-        return note
 
-    harness = Harness(Subject(packed), way)
-    call = tf.autograph.experimental.do_not_convert(harness.function)  # as map_fn would, eagerly
-    earlier = sys.gettrace()
-    sys.settrace(note)
-    try:
-        with suppress(Exception):  # the lines before it were run all the same
-            for args in harness.subject.sequence:
-                call(*args, **harness.subject.kwargs)
-    finally:
-        sys.settrace(earlier)
+    with following_lines(note), suppress(Exception):  # The lines before an error have run.
+        call_as_written(harness, harness.subject.sequence)
     return seen
 
 
@@ -82,8 +71,8 @@ def _sources(subject: Subject, call: int) -> dict[str, Any]:
     return arguments.named_leaves(subject, call) | state.variables(subject)
 
 
-def _before_call(packed: bytes, way: Way, call: int) -> Harness:
-    harness = Harness(Subject(packed), way)
+def _before_call(packed: bytes, config: RunConfig, call: int) -> Harness:
+    harness = Harness(Subject(packed), config)
     for args in harness.subject.sequence[:call]:
         harness.function(*args, **harness.subject.kwargs)
     return harness
@@ -103,9 +92,11 @@ def _terms(asked: Asked) -> np.ndarray:
     return np.concatenate([np.ravel(each) for each in weighted])
 
 
-def slopes(packed: bytes, way: Way, call: int, label: Label, entries: list[int]) -> list[Slope]:
+def slopes(
+    packed: bytes, config: RunConfig, call: int, label: Label, entries: list[int]
+) -> list[Slope]:
     """Finite differences at those entries of one gradient, where they can be measured."""
-    harness = _before_call(packed, way, call)
+    harness = _before_call(packed, config, call)
     sources = _sources(harness.subject, call)
     points = {k: np.array(array(v)) for k, v in sources.items() if hasattr(v, "numpy")}
     asked = _asked(harness, call, label)
@@ -116,7 +107,7 @@ def slopes(packed: bytes, way: Way, call: int, label: Label, entries: list[int])
     point, middle = points[name], _terms(asked)
 
     def moved(entry: int, step: float) -> np.ndarray:
-        harness = _before_call(packed, way, call)
+        harness = _before_call(packed, config, call)
         source, values = _sources(harness.subject, call)[name], point.copy()
         values.flat[entry] += step
         other = arguments.tensor_like(values, source)

@@ -11,20 +11,21 @@ from pathlib import Path
 from typing import Literal
 from unittest.mock import patch
 
-from graphclinic.diagnosis.report import Report
+from graphclinic.analyze.results import Analysis
 from graphclinic.engine import drafts
 from graphclinic.engine.experiment import Experiment
 from graphclinic.engine.observations import Failure
+from graphclinic.faults.editing.site import imports_of
+from graphclinic.messages import Explained, Message
 from graphclinic.processes import Limits
 from graphclinic.repair.draft import Draft
 from graphclinic.repair.proof.callers import CopiedCall
-from graphclinic.repair.rewrites.site import imports_of
 from graphclinic.repair.sources import Sources
 from graphclinic.repair.targets.helper_calls import CallCopy
 
 
-class NotShown(Exception):
-    """A draft could not be shown to be right. The message says why."""
+class NotShown(Explained):
+    """A draft could not be shown to be right."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Part:
 @dataclass(frozen=True)
 class State:
     draft: Draft
-    report: Report
+    analysis: Analysis
     parts: list[Part] = field(default_factory=list)
     steps: int = 0  # of a program: its training steps
     ending: Literal["finished", "raised", "cut short"] = "finished"  # by a refusal or an exit
@@ -66,7 +67,7 @@ class Target:
 
     def loaded(self, draft: Draft) -> Experiment:
         """The function, from a draft that is executed from its first line."""
-        raise NotShown("it changes code outside the running functions, which only a file can show")
+        raise NotShown("needs_a_file")
 
     def helpers(self, state: State, lines: list[tuple[str, int]]) -> list[CopiedCall]:
         """The calls, beside those in `state.parts`, in which the draft may run these lines."""
@@ -78,14 +79,14 @@ class Target:
         calls = []
         for each in copies:
             if each.copy is None:
-                raise NotShown(f"the call of {each.name} at {each.caller} could not be copied")
-            packed, outline, where = each.copy
-            outline = replace(outline, files=tuple(files))
-            experiment = Experiment(packed, outline, where, self.folder, limits)
+                raise NotShown("call_not_copied", name=each.name, caller=each.caller)
+            packed, info, env = each.copy
+            info = replace(info, files=tuple(files))
+            experiment = Experiment(packed, info, env, self.folder, limits)
             calls.append(CopiedCall(each.name, each.caller, each.is_graph, experiment))
         return calls
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Message]:
         return []
 
     def swapped(self, experiment: Experiment, source: Draft, wanted: Draft) -> Experiment | None:
@@ -103,7 +104,7 @@ class Target:
             task = "graphclinic.repair.proof.swapping:swapped"
             packed = experiment.ask(task, "patching a copy", texts, imported, self.folder)
         if packed is None or isinstance(packed, Failure):
-            raise NotShown("the change could not be put into a copy of the running code")
+            raise NotShown("change_not_swapped")
         return experiment.of_other(packed) if packed else None
 
     @contextmanager

@@ -7,20 +7,20 @@ from typing import Any
 import wrapt
 
 from graphclinic.engine import drafts
-from graphclinic.programs.session import Session
+from graphclinic.record.session import Session
 from graphclinic.repair.targets.helper_calls import Copier
 
 _UNTIL_THE_END = ExitStack()
 
 
 def prepare(session: Session, lines: list[list[Any]] | None) -> None:
-    """If `lines` is given, the calls that run those lines are copied into the journal."""
+    """If `lines` is given, the calls that run those lines are copied into the recording."""
     _UNTIL_THE_END.enter_context(drafts.read_if_asked())
     # So that two runs start alike. A seed for TensorFlow would change how its pipelines draw.
     random.seed(0)
     wrapt.register_post_import_hook(lambda module: module.seed(0), "numpy.random")
     if lines:
-        copier = Copier(lines, session.journal.folder, session.journal.write)
+        copier = Copier(lines, session.recording.folder, session.recording.write)
         wrapt.register_post_import_hook(
             lambda _: _UNTIL_THE_END.enter_context(copier.watching_tf_functions()), "tensorflow"
         )

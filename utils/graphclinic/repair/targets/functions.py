@@ -1,16 +1,16 @@
 """One function with its arguments: in a file, or live in a notebook."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 
-from graphclinic.diagnosis import keras_use
-from graphclinic.diagnosis.api import users_files
-from graphclinic.diagnosis.examination import RUN_MODES, Examination
+from graphclinic.analyze import keras_use
+from graphclinic.analyze.function import RUN_MODES, Examination
 from graphclinic.engine import drafts, worker
 from graphclinic.engine.experiment import LOADING_SECONDS, Experiment
-from graphclinic.engine.worker import Surroundings
+from graphclinic.engine.packages import users_files
+from graphclinic.engine.worker import WorkerEnv
 from graphclinic.errortext import is_cell
+from graphclinic.messages import Message
 from graphclinic.processes import Limits, WorkerLost
 from graphclinic.repair.draft import Draft
 from graphclinic.repair.proof.callers import CopiedCall
@@ -18,19 +18,13 @@ from graphclinic.repair.sources import Sources
 from graphclinic.repair.targets import helper_calls
 from graphclinic.repair.targets.base import NotShown, Part, State, Target
 
-_ONLY_THE_FORWARD_PASS = (
-    "Only the call of the model was examined. Its callbacks, its loss, its metrics and its "
-    "`train_step` were not, because `fit` did not run. To examine them, call "
-    "`diagnose(model.fit, x, y, callbacks=...)`, or run `graphclinic fix FILE` on the whole script "
-    "or notebook."
-)
-
 
 def _examined(draft: Draft, experiment: Experiment, gradients: bool, xla: bool = True) -> State:
-    report = Examination(experiment, gradients, modes=RUN_MODES[: None if xla else -1]).report()
+    modes = RUN_MODES if xla else RUN_MODES[:-1]
+    analysis = Examination(experiment, gradients, modes=modes).analysis()
     if experiment.ask(f"{keras_use.__name__}:is_model", "looking for a Keras model") is True:
-        report = replace(report, notes=(*report.notes, _ONLY_THE_FORWARD_PASS))
-    return State(draft, report, [Part("", experiment, report.outcomes, gradients)])
+        analysis.notes.append(Message("only_the_forward_pass"))
+    return State(draft, analysis, [Part("", experiment, analysis.outcomes, gradients)])
 
 
 class FunctionFile(Target):
@@ -50,19 +44,19 @@ class FunctionFile(Target):
         task = f"{helper_calls.__name__}:calls_while_loading"
         with self.in_place(state.draft):
             # The file may set variables that count only before TensorFlow loads.
-            environment = state.parts[0].experiment.surroundings.environment
-            where = Surroundings(environment, os.getcwd())
+            environment = state.parts[0].experiment.env.environment
+            env = WorkerEnv(environment, os.getcwd())
             try:
                 copies = worker.run(
                     task,
                     *(str(self._path), self._function, lines, self.folder),
                     limits=Limits(LOADING_SECONDS, self._limits.memory_gb),
-                    surroundings=where,
+                    env=env,
                     keeps_writes_in=self.folder,
                     may_download=True,
                 )
             except WorkerLost as lost:
-                raise NotShown(f"the file could not be loaded again: {lost}") from None
+                raise NotShown("not_loaded_again", error=str(lost)) from None
         return self.copied_calls(copies, [str(self._path)], self._limits)
 
     def diagnose(self, draft: Draft) -> State:
@@ -78,7 +72,7 @@ class LiveFunction(Target):
 
     def diagnose(self, draft: Draft) -> State:
         if not (experiment := self.swapped(self._experiment, Draft(), draft)):
-            raise NotShown("the changed code is not in the copy")
+            raise NotShown("change_not_in_copy")
         try:
             for name, module in draft.edited.items():
                 drafts.show_as(name, module.code)

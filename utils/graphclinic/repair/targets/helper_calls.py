@@ -16,7 +16,7 @@ from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
 from graphclinic.engine.packages import pack
-from graphclinic.engine.worker import Surroundings
+from graphclinic.engine.worker import WorkerEnv
 from graphclinic.errortext import running_place
 from graphclinic.tfcompat import private
 
@@ -29,7 +29,7 @@ class CallCopy:
     name: str
     caller: str
     is_graph: bool
-    # The packed call, its Outline and its Surroundings. It is None if the call could not be copied.
+    # The packed call, its FunctionInfo and its WorkerEnv. None if it could not be copied.
     copy: tuple[Any, ...] | None
 
 
@@ -148,7 +148,7 @@ class Copier:
         request = Request(call[0], [call[1]], call[2])
         as_called = request if is_graph else keeping_arrays(request)
         packed = pack(as_called, self._folder, fuses=False)
-        return packed, request.outline(()), Surroundings.here()
+        return packed, request.info(()), WorkerEnv.here()
 
 
 def calls_while_loading(file: str, function: str, lines: list[Any], folder: Path) -> list[CallCopy]:

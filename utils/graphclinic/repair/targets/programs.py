@@ -2,21 +2,20 @@
 
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from graphclinic.analyze.program import Options, ProgramAnalysis, analyze
+from graphclinic.analyze.snapshots import Experiments
 from graphclinic.errors import ClinicError
+from graphclinic.messages import Message
 from graphclinic.processes import scratch
-from graphclinic.programs import scripts
-from graphclinic.programs.api import Options
-from graphclinic.programs.head_start import HeadStart, experiment_on
-from graphclinic.programs.journal import Copy, End, Journal
-from graphclinic.programs.launch import Launch
-from graphclinic.programs.report import ProgramReport
-from graphclinic.programs.supervisor import run_program
+from graphclinic.record import scripts
+from graphclinic.record.launch import Launch
+from graphclinic.record.recording import End, Recording, Snapshot
+from graphclinic.record.supervisor import record
 from graphclinic.repair.draft import Draft
 from graphclinic.repair.proof.callers import CopiedCall
 from graphclinic.repair.sources import Sources
@@ -33,6 +32,20 @@ def _ending(end: End) -> Any:
     return "cut short" if end.how == "refused" or end.status else "finished"
 
 
+def _parts(
+    recording: Recording, analysis: ProgramAnalysis, experiments: Experiments
+) -> Iterator[Part]:
+    outcomes = {each.parts[0].name: each.outcomes for each in analysis.watched}
+    for part in recording.parts().values():
+        for snapshot in recording.all(Snapshot, part.key):
+            if snapshot.purpose in ("first call", "before NaN"):
+                with suppress(ClinicError):  # The analysis says that its input cannot be read.
+                    experiment = experiments.on(snapshot, recording)
+                    # A tape outside a function may differentiate it.
+                    gradients = part.kind == "function"
+                    yield Part(part.name, experiment, outcomes[part.name], gradients)
+
+
 class Program(Target):
     most_drafts = 8
 
@@ -45,19 +58,18 @@ class Program(Target):
         self.sources.read(path)
         self._runs = 0
 
-    def notes(self) -> list[str]:
-        times = "once" if self._runs == 1 else f"{self._runs} times"
-        return [f"{self._path.name} was run {times}. What it wrote went to a scratch folder."]
+    def notes(self) -> list[Message]:
+        return [Message("program_was_run", name=self._path.name, runs=self._runs)]
 
-    def _run(self, lines: list[tuple[str, int]] | None, **options: Any) -> Journal:
+    def _run(self, lines: list[tuple[str, int]] | None, **options: Any) -> Recording:
         """Run the draft that is in place. Its folder lasts, because its copies read from there."""
         self._runs += 1
         setup = f"{draft_run.__name__}:prepare"
         launch = Launch(str(self._path), self._arguments, self._options.steps, True, setup, lines)
-        journal = run_program(launch, scratch.new_folder(self.folder), **options)
-        if journal.all(End)[-1].how in ("interrupted", "terminated"):
+        recording = record(launch, scratch.new_folder(self.folder), **options)
+        if recording.end.how in ("interrupted", "terminated"):
             raise KeyboardInterrupt
-        return journal
+        return recording
 
     def diagnose(self, draft: Draft) -> State:
         print(
@@ -65,35 +77,18 @@ class Program(Target):
             file=sys.stderr,
         )
         with self.in_place(draft):
-            files = scripts.code_files(self._path)
-            journal = self._run(
-                None, output=_STANDARD_ERROR, meanwhile=HeadStart(self._options.limits)
-            )
-            report = self._options.review(journal, files, whole=True)
-            if report._interrupted:
+            files, experiments = scripts.code_files(self._path), Experiments(self._options.limits)
+            recording = self._run(None, output=_STANDARD_ERROR, meanwhile=experiments.start_early)
+            analysis = analyze(recording, self._options, files, experiments)
+            if analysis.interrupted:
                 raise KeyboardInterrupt
-            end = journal.all(End)[-1]
-            return State(draft, report, self._parts(journal, report), end.moment.step, _ending(end))
+            parts = list(_parts(recording, analysis, experiments))
+            return State(draft, analysis, parts, analysis.steps, _ending(recording.end))
 
     def helpers(self, state: State, lines: list[tuple[str, int]]) -> list[CopiedCall]:
         with self.in_place(state.draft):
-            journal = self._run(lines, output=subprocess.DEVNULL, errors=subprocess.DEVNULL)
-        if state.ending == "finished" and _ending(journal.all(End)[-1]) != "finished":
-            raise NotShown("the run that looks for callers of the changed code did not finish")
+            recording = self._run(lines, output=subprocess.DEVNULL, errors=subprocess.DEVNULL)
+        if state.ending == "finished" and _ending(recording.end) != "finished":
+            raise NotShown("callers_not_found")
         files = scripts.code_files(self._path)
-        return self.copied_calls(journal.all(CallCopy), files, self._options.limits)
-
-    def _parts(self, journal: Journal, report: ProgramReport) -> list[Part]:
-        outcomes = {each["name"]: each["outcomes"] for each in report.watched}
-        files, found = tuple(scripts.code_files(self._path)), []
-        for part in journal.parts():
-            for copy in journal.all(Copy, part.key):
-                if copy.purpose not in ("first call", "before NaN"):
-                    continue
-                with suppress(ClinicError):  # the report says that its input cannot be read
-                    experiment = experiment_on(copy, journal, self._options.limits)
-                    experiment.outline = replace(copy.outline, files=files)
-                    # A tape outside a function may differentiate it.
-                    gradients = part.kind == "function"
-                    found.append(Part(part.name, experiment, outcomes[part.name], gradients))
-        return found
+        return self.copied_calls(recording.all(CallCopy), files, self._options.limits)

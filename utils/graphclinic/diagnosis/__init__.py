@@ -1,1 +1,0 @@
-"""Running a function every way, comparing the runs, and naming what went wrong."""

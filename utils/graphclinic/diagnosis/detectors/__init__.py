@@ -1,1 +1,0 @@
-"""From observations to clues, one module a family. Nothing here imports TensorFlow."""

@@ -1,0 +1,54 @@
+"""What a rewrite proposes, and finding the rewrites in the faults' folders."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import Flag, auto
+from importlib import import_module
+from typing import Any
+
+from graphclinic.faults import faults
+from graphclinic.faults.editing.site import Site
+
+
+class Tolerance(Flag):
+    """How the edited code may differ from the old eager run, where that run is itself wrong."""
+
+    NONE = 0
+    BAD_NUMBERS = auto()
+    LOST_GRADIENTS = auto()
+    WHOLE_NUMBERS = auto()
+    NEW_STATE = auto()
+    FIRST_CALL = auto()
+    NARROWER_TYPE = auto()  # This needs old code that runs eagerly.
+
+
+@dataclass(frozen=True)
+class Edit:
+    """One way to repair a finding. It is a guess until it has been run."""
+
+    summary: str
+    replace: Mapping[Any, str] = field(default_factory=dict)
+    before: Mapping[Any, str] = field(default_factory=dict)  # statements to put there
+    after: Mapping[Any, str] = field(default_factory=dict)
+    tolerance: Tolerance = Tolerance.NONE
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What only the author can decide."""
+
+    question: str
+    options: tuple[str, ...]
+
+
+def rewrites_of(fault_id: str) -> list[Callable[[Site], Iterable[Edit | Choice]]]:
+    """The list `REWRITES` in the fault's `rewrite.py`, which has the likeliest first."""
+    fault = faults().get(fault_id)
+    if not (fault and (fault.folder / "rewrite.py").exists()):
+        return []
+    return import_module(f"graphclinic.faults.catalogue.{fault.folder.name}.rewrite").REWRITES
+
+
+def proposals(site: Site) -> Iterator[Edit | Choice]:
+    for rewrite in rewrites_of(site.fault) if site.statement else ():
+        yield from rewrite(site)

@@ -1,0 +1,1 @@
+"""Running a program and watching it. The result is a `Recording`, which holds no verdict."""

@@ -1,0 +1,111 @@
+"""What can be read off a live call's arguments and results, with no effect on the program."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphclinic.engine import state
+from graphclinic.engine.subject import Subject, definition_of
+from graphclinic.engine.tensors import is_float
+from graphclinic.errortext import Place
+from graphclinic.tfcompat import private
+from graphclinic.tfcompat.lazy import tf
+from graphclinic.tfcompat.objects import is_layer, plain, variable_key, view
+
+Call = tuple[tuple[Any, ...], dict[str, Any]]
+_MOST_ENTRIES = 4096  # of each result, that are looked at for a NaN
+_MOST_SIZES = 8
+
+
+def signature(call: Call) -> tuple[Any, ...]:
+    def form(leaf: Any) -> Any:
+        if isinstance(leaf, tf.Tensor | np.ndarray):
+            return tuple(leaf.shape)
+        return leaf if isinstance(leaf, bool | int | float | str | None) else id(leaf)
+
+    return tuple(map(form, tf.nest.flatten(call)))
+
+
+def without_data(call: Call) -> Call:
+    """A batch is no state: it is meant to change."""
+
+    def kept(value: Any) -> Any:
+        is_data = (isinstance(leaf, tf.Tensor | np.ndarray) for leaf in tf.nest.flatten(value))
+        return None if any(is_data) else value
+
+    return tuple(map(kept, call[0])), {name: kept(value) for name, value in call[1].items()}
+
+
+class ForeignVariable(NamedTuple):
+    path: str
+    variable: tf.Variable
+    value: np.ndarray  # as it was when it was found
+    holder: Place | None  # a method of the layer that has it as an attribute
+
+
+def foreign_variables(subject: Subject) -> list[ForeignVariable]:
+    """The plain tf.Variables that Keras layers hold or use."""
+    found = list(state.reachable(subject))
+    layers = {path: value for path, value in found if is_layer(value)}
+    in_keras = is_layer(getattr(subject.fn, "__self__", None))
+    return [
+        ForeignVariable(
+            path, value, np.array(view(value)), definition_of(layers.get(path.rpartition(".")[0]))
+        )
+        for path, value in found
+        if isinstance(value, tf.Variable) and value.trainable and is_float(value)
+        if in_keras or path.startswith(tuple(f"{each}." for each in layers))
+    ]
+
+
+def has_variables(sources: Any) -> bool:
+    return any(isinstance(plain(each), tf.Variable) for each in tf.nest.flatten(sources))
+
+
+def weights_hash(model: Any) -> int | None:
+    weights = (plain(each) for each in model.weights[-_MOST_SIZES:])
+    held = [each for each in weights if isinstance(each, private.ResourceVariable)]
+    return hash(tuple(view(each).flat[:16].tobytes() for each in held)) if held else None
+
+
+def compiled_hash(model: Any, given: dict[str, Any]) -> int | None:
+    """Equal for two steps of one model if the `compile` between them changed nothing."""
+    if not given:
+        return None
+    trained = (variable_key(plain(each)) for each in model.trainable_variables)
+    leaves = tf.nest.flatten(given)
+    return hash(
+        (*(each if isinstance(each, str | float) else id(each) for each in leaves), *trained)
+    )
+
+
+def batch_size(call: Call) -> int:
+    return next((form[0] for form in signature(call) if isinstance(form, tuple) and form), 0)
+
+
+def small_values(call: Call) -> tuple[Any, ...]:
+    """Those that might set a shape, an axis or a count."""
+    leaves = (leaf for leaf in tf.nest.flatten(call) if isinstance(leaf, tf.Tensor | np.ndarray))
+    return tuple(view(leaf).tobytes() for leaf in leaves if math.prod(leaf.shape) <= _MOST_SIZES)
+
+
+def is_finite(tensor: Any) -> bool:
+    return not is_float(tensor) or bool(np.isfinite(view(tensor)).all())
+
+
+def has_bad_number(result: Any) -> bool | None:
+    """Whether it holds a NaN or an infinite scalar. None if it holds no float at all."""
+    if isinstance(result, tf.experimental.Optional):  # from a Keras step that reads an iterator
+        result = result.get_value() if result.has_value() else ()
+    is_bad = None
+    for leaf in result.values() if type(result) is dict else tf.nest.flatten(result):
+        if isinstance(leaf, tf.Tensor) and leaf.dtype.is_floating and not is_bad:
+            values = view(leaf)
+            if values.ndim:  # An infinity among many values may be a mask.
+                is_bad = bool(np.isnan(values.flat[:_MOST_ENTRIES]).any())
+            else:
+                is_bad = not math.isfinite(float(values))
+    return is_bad

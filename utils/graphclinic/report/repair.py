@@ -1,0 +1,95 @@
+"""The answer of `fix`, for programs, terminals and notebooks."""
+
+from dataclasses import asdict
+from typing import Any
+
+from graphclinic.repair.search import Outcome, Remaining, Repaired
+from graphclinic.report.blocks import Block, Card, Shown, Unwrapped, Verbatim
+from graphclinic.report.diagnosis import Verdict, in_words
+from graphclinic.report.findings import as_dict, card_of
+from graphclinic.report.program import report_of
+from graphclinic.report.sentences import sentence, words
+
+_FORMAT = 1
+
+
+def _evidence(done: Repaired) -> str:
+    reasons = (
+        f"In {trial.call}: {sentence(trial.reason)}" if trial.call else sentence(trial.reason)
+        for trial in done.trials
+    )
+    notes = (words(note) for trial in done.trials for note in trial.notes)
+    return " ".join(dict.fromkeys([*reasons, *notes]))
+
+
+def _repaired_as_dict(done: Repaired) -> dict[str, Any]:
+    tried = [str(variation) for trial in done.trials for variation in trial.tried]
+    more = {"change": " ".join(done.summaries), "evidence": _evidence(done), "tried": tried}
+    return as_dict(in_words(done.finding)) | more
+
+
+def _remaining_as_dict(left: Remaining) -> dict[str, Any]:
+    return as_dict(in_words(left.finding)) | {"why": words(left.why), "choices": [*left.choices]}
+
+
+class Repair(Shown):
+    """What `fix` returns: the `patch` as a unified diff, which is empty if there is none.
+
+    `verdict` and `ok` are those of the diagnosis of the patched code. `to_dict()` has the details.
+    """
+
+    def __init__(self, outcome: Outcome) -> None:
+        self._outcome, self.patch = outcome, outcome.patch
+        self._report = report_of(outcome.analysis)
+
+    @property
+    def verdict(self) -> Verdict:
+        """One of "clean", "findings" and "incomplete"."""
+        return self._report.verdict
+
+    @property
+    def ok(self) -> bool:
+        """Whether the patched code is clean."""
+        return self._report.ok
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `graphclinic fix --json` prints."""
+        return {
+            "format": _FORMAT,
+            "verdict": self.verdict,
+            "ok": self.ok,
+            "summary": self._report.summary,
+            "incomplete": list(map(asdict, self._report.incomplete)),
+            "patch": self.patch,
+            "repaired": list(map(_repaired_as_dict, self._outcome.repaired)),
+            "remaining": list(map(_remaining_as_dict, self._outcome.remaining)),
+            "notes": list(self._report.notes),
+        }
+
+    def _cards(self) -> list[Card]:
+        cards, repaired = [], self._outcome.repaired
+        for done, following in zip(repaired, [*repaired[1:], None], strict=False):
+            parts = {"Done": " ".join(done.summaries)}
+            if not (following and following.trials is done.trials):  # They were tested together.
+                parts["Shown"] = _evidence(done)
+            cards.append(Card(f"Repaired: {done.finding.fault}", str(done.finding.place), parts))
+        for left in self._outcome.remaining:
+            card = card_of(in_words(left.finding))
+            shown = ("Seen", "Likely cause", "Fix")
+            parts = {title: text for title, text in card.paragraphs.items() if title in shown}
+            parts["Why"] = " ".join([words(left.why), *left.choices])
+            cards.append(Card(f"Remains: {card.title}", card.where, parts, card.source))
+        return cards
+
+    def _blocks(self) -> list[Block]:
+        report = self._report
+        patch = self.patch.replace("\r\n", "\n").replace("\ufeff", "").rstrip("\n")
+        closing = "No findings remain." if self.patch else "There is nothing to repair."
+        return [
+            Unwrapped(report.summary if report.incomplete else ""),
+            Verbatim(patch, is_diff=True) if patch else "",
+            *self._cards(),
+            *report._further_questions(),
+            f"{closing} {report.summary}" if self.ok else "",
+            *report._own_notes,
+        ]
