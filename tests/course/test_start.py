@@ -46,9 +46,9 @@ def test_the_wheel_holds_the_package_and_the_notebooks_and_no_more(installed):
     root = course_root()
     shipped = [*course_notebooks(root), *(root / "utils" / "reveal.js").iterdir()]
     course = {"_course" / path.relative_to(root) for path in shipped}
-    assert files_under(installed / "graphclinic") == (
-        files_under(root / "utils" / "graphclinic") | course
-    )
+    package = files_under(root / "utils" / "graphclinic")
+    test_cases = {path for path in package if path.name == "cases.toml"}
+    assert files_under(installed / "graphclinic") == (package - test_cases) | course
 
 
 def test_start_serves_the_course_safely_whatever_jupyter_is_set_to(installed, tmp_path):

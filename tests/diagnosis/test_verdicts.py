@@ -171,8 +171,10 @@ def test_the_prediction_is_blamed_before_the_labels():
         found = tf.cast(tf.argsort(y_pred), tf.float32)
         return tf.reduce_mean(tf.square(wanted - found))
 
-    (finding,) = diagnose(rank_loss, X, X * 0.3).findings
+    (finding,) = diagnose(rank_loss, tf.round(X), X * 0.3).findings
     assert "`y_pred`" in finding.observed
+    # Only whole numbers mark an argument as labels. Its name does not.
+    assert len(diagnose(rank_loss, X, X * 0.3).findings) == 2
 
 
 def test_a_value_computed_once_outside_the_tape():

@@ -121,7 +121,8 @@ _EVENTS: dict[str, Callable[[Guard, tuple[Any, ...]], None]] = {
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
-    if event in _EVENTS and (guard := _current()):
+    # An audit hook outlives its module, whose globals are None while the interpreter exits.
+    if _EVENTS and event in _EVENTS and (guard := _current()):
         _EVENTS[event](guard, args)
 
 
